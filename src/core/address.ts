@@ -1,0 +1,34 @@
+import { SocketAddress, isIP } from 'node:net'
+import { Failure } from './failure.ts'
+
+export interface Endpoint {
+  readonly host: string
+  readonly port: number
+}
+
+/** One spelling for each address, with IPv4-mapped ones as IPv4. Undefined if the text is no address. */
+export function canonicalAddress(text: string): string | undefined {
+  const family = isIP(text)
+  if (family !== 6) return family === 4 ? text : undefined
+  const { address } = new SocketAddress({ address: text, family: 'ipv6' })
+  return /^::ffff:([\d.]+\.\d+)$/.exec(address)?.[1] ?? address
+}
+
+/** Takes a URL's hostname, so IPv6 may be in brackets. */
+export function isLoopback(host: string): boolean {
+  const address = canonicalAddress(host.replace(/^\[(.*)\]$/, '$1'))
+  return host === 'localhost' || address === '::1' || address?.startsWith('127.') === true
+}
+
+export function parseEndpoint(text: string): Endpoint {
+  const [, bracketed, plain, port] = /^(?:\[([^\]]+)\]|([^:]+)):(\d{1,5})$/.exec(text) ?? []
+  const host = plain === 'localhost' ? '127.0.0.1' : canonicalAddress(bracketed ?? plain ?? '')
+  if (host === undefined || Number(port) > 65535) {
+    throw new Failure('invalid', 'expected IP:PORT, such as 127.0.0.1:9880, 0.0.0.0:9880 or [::1]:9880')
+  }
+  return { host, port: Number(port) }
+}
+
+export function formatEndpoint({ host, port }: Endpoint): string {
+  return host.includes(':') ? `[${host}]:${port}` : `${host}:${port}`
+}

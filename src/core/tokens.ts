@@ -1,0 +1,66 @@
+import type { Link, Named, Workload } from './workload.ts'
+
+export const CLOUD_PLATFORM = 'https://www.googleapis.com/auth/cloud-platform'
+export const DEFAULT_SCOPES: readonly string[] = [
+  CLOUD_PLATFORM,
+  'https://www.googleapis.com/auth/userinfo.email',
+]
+
+/** Which token a caller asks for. `key` is equal exactly for equal wants. */
+export type Want =
+  | { readonly kind: 'access'; readonly scopes: readonly string[]; readonly key: string }
+  | { readonly kind: 'id'; readonly audience: string; readonly key: string }
+
+export function accessWant(scopes: readonly string[]): Want {
+  const sorted = [...new Set(scopes)].sort()
+  return { kind: 'access', scopes: sorted, key: `access ${JSON.stringify(sorted)}` }
+}
+
+export function idWant(audience: string): Want {
+  return { kind: 'id', audience, key: `id ${audience}` }
+}
+
+export const DEFAULT_WANT: Want = accessWant(DEFAULT_SCOPES)
+
+export interface Token {
+  readonly value: string
+  /** On the scale of `Clock.now()`. */
+  readonly expiresAt: number
+}
+
+/** Issues the ServiceAccount JWT that proves a workload's identity. */
+export interface SubjectTokenIssuer {
+  issue(workload: Workload, audience: string, signal: AbortSignal): Promise<string>
+}
+
+export interface Exchange {
+  readonly subjectToken: string
+  /** Named in refusals. */
+  readonly account: Named
+  readonly link: Link
+  readonly want: Want
+}
+
+/** Turns a subject token into a Google token, impersonating if the link says so. */
+export interface TokenExchanger {
+  exchange(request: Exchange, signal: AbortSignal): Promise<Token>
+}
+
+/** Makes a new token on every call. */
+export interface TokenSource {
+  mint(workload: Workload, want: Want, signal: AbortSignal): Promise<Token>
+}
+
+/** Tokens from a cache. */
+export interface Tokens {
+  /** The token if it can be served at once. It does no I/O. */
+  held(workload: Workload, want: Want): Token | undefined
+  /** Fails with `unavailable` after `limitMs`, while the exchange goes on for the retry. */
+  tokenFor(workload: Workload, want: Want, limitMs: number): Promise<Token>
+}
+
+/** What a cluster publishes so that others can verify its ServiceAccount tokens. */
+export interface IssuerKeys {
+  readonly issuer: string
+  readonly jwks: { readonly keys: readonly Record<string, unknown>[] }
+}

@@ -1,0 +1,75 @@
+import { decodeJwt } from 'jose/jwt/decode'
+import { type Clock, HOUR, SECOND } from '../core/clock.ts'
+import { Failure } from '../core/failure.ts'
+import { type Provider, principalOf } from '../core/provider.ts'
+import type { Exchange, Token } from '../core/tokens.ts'
+import { ANNOTATIONS, fullName } from '../core/workload.ts'
+import type { HttpClient } from '../io/http.ts'
+import { type Answer, isTokenText, junk, post } from './upstream.ts'
+
+export interface IamCredentialsOptions {
+  readonly iamCredentialsUrl: string
+  readonly provider: Provider
+  readonly http: HttpClient
+  readonly clock: Clock
+}
+
+/** Both ends are on Google's clock, so ours may be wrong. NaN if the reply is junk. */
+function lifetimeMsOf({ body, date }: Answer, idToken: string | undefined, clock: Clock): number {
+  // The Date header is rounded down to the second.
+  if (idToken === undefined)
+    return Date.parse(String(body.expireTime)) - (date ? date + SECOND : clock.wall())
+  try {
+    const { iat, exp } = decodeJwt(idToken)
+    return (Number(exp) - Number(iat) - 1) * SECOND
+  } catch {
+    return NaN
+  }
+}
+
+export async function impersonate(
+  { iamCredentialsUrl, provider, http, clock }: IamCredentialsOptions,
+  { account, link, want }: Exchange,
+  googleAccount: string,
+  federated: Token,
+  signal: AbortSignal,
+): Promise<Token> {
+  const step = `IAM Credentials impersonation of ${googleAccount} for ServiceAccount ${fullName(account)}`
+  const [method, request] =
+    want.kind === 'access'
+      ? ['generateAccessToken', { scope: want.scopes, lifetime: '3600s' }]
+      : ['generateIdToken', { audience: want.audience, includeEmail: true }]
+  const sentAt = clock.now()
+  const answer = await post(http, {
+    url: new URL(`${iamCredentialsUrl}/v1/projects/-/serviceAccounts/${googleAccount}:${method}`),
+    headers: {
+      'content-type': 'application/json',
+      authorization: `Bearer ${federated.value}`,
+      ...(link.quotaProject !== undefined && { 'x-goog-user-project': link.quotaProject }),
+    },
+    body: JSON.stringify(request),
+    signal,
+    step,
+    secret: federated.value,
+    refusal: (status, _code, said) => {
+      const refused = `${step} was refused (${said}). Fix:`
+      if (status === 400) return new Failure('invalid', `${refused} ask for valid scopes or a valid audience`)
+      // The federated token is moments old, so a 401 is no verdict on the caller.
+      if (status === 401)
+        return new Failure('unavailable', `${refused} check that both URLs are of one service`)
+      if (status === 404)
+        return new Failure('denied', `${refused} create it, or correct ${ANNOTATIONS.googleAccount}`)
+      return new Failure(
+        'denied',
+        `${refused} gcloud iam service-accounts add-iam-policy-binding ${googleAccount} ` +
+          `--role=roles/iam.workloadIdentityUser --member='${principalOf(provider, account)}' --condition=None`,
+      )
+    },
+  })
+
+  const value = want.kind === 'access' ? answer.body.accessToken : answer.body.token
+  if (!isTokenText(value)) throw junk(step)
+  const lifetimeMs = lifetimeMsOf(answer, want.kind === 'id' ? value : undefined, clock)
+  if (!(lifetimeMs >= SECOND)) throw junk(step)
+  return { value, expiresAt: sentAt + Math.min(lifetimeMs, HOUR) }
+}

@@ -1,0 +1,81 @@
+import http from 'node:http'
+import https from 'node:https'
+import { getProxyForUrl } from 'proxy-from-env'
+import { isLoopback } from '../core/address.ts'
+import { SECOND } from '../core/clock.ts'
+import { Failure, messageOf, quotable } from '../core/failure.ts'
+import { readText } from './streams.ts'
+
+export interface HttpRequest {
+  /** GET unless given. */
+  readonly method?: string
+  readonly headers?: http.OutgoingHttpHeaders
+  readonly body?: string | undefined
+  readonly signal: AbortSignal
+}
+
+export interface HttpReply {
+  readonly status: number
+  readonly headers: http.IncomingHttpHeaders
+  readonly text: string
+}
+
+const MAX_REPLY_BYTES = 256 * 1024
+// Idle connections close before a load balancer would drop them without a word.
+const POOL = { keepAlive: true, timeout: 30 * SECOND }
+
+/** Resolves when the reply's headers have come. Redirects are not followed. */
+export function openHttp(
+  url: URL,
+  options: https.RequestOptions,
+  body?: string,
+): Promise<http.IncomingMessage> {
+  return new Promise((resolve, reject) => {
+    const client = url.protocol === 'https:' ? https : http
+    client.request(url, options, resolve).on('error', reject).end(body)
+  })
+}
+
+/** Why a request that was given this signal got no answer. */
+export function silenceOf(error: unknown, signal: AbortSignal): string {
+  return signal.aborted ? 'timed out' : quotable(messageOf(error))
+}
+
+export function retryAfterMsOf(headers: http.IncomingHttpHeaders): number | undefined {
+  const seconds = Number(headers['retry-after'])
+  return seconds > 0 ? Math.min(seconds, 60) * SECOND : undefined
+}
+
+/** Honours HTTPS_PROXY and NO_PROXY; Node itself honours NODE_EXTRA_CA_CERTS. */
+export class HttpClient {
+  readonly #agents = new Map<string, http.Agent>()
+
+  /** Any status is a reply. No whole answer is an `unavailable` Failure. */
+  async send(url: URL, { body, ...options }: HttpRequest): Promise<HttpReply> {
+    try {
+      const reply = await openHttp(url, { ...options, agent: await this.#agentFor(url) }, body)
+      const text = await readText(reply, MAX_REPLY_BYTES, 'the reply')
+      return { status: reply.statusCode ?? 0, headers: reply.headers, text }
+    } catch (error) {
+      throw new Failure('unavailable', `no answer from ${url.origin} (${silenceOf(error, options.signal)})`)
+    }
+  }
+
+  close(): void {
+    for (const agent of this.#agents.values()) agent.destroy()
+  }
+
+  async #agentFor(url: URL): Promise<http.Agent> {
+    if (url.protocol !== 'https:') return this.#pooled('http', () => new http.Agent(POOL))
+    const proxy = isLoopback(url.hostname) ? '' : getProxyForUrl(url.href)
+    if (proxy === '') return this.#pooled('https', () => new https.Agent(POOL))
+    const { HttpsProxyAgent } = await import('./proxy-agent.ts')
+    return this.#pooled(proxy, () => new HttpsProxyAgent(proxy, POOL))
+  }
+
+  #pooled(key: string, create: () => http.Agent): http.Agent {
+    const agent = this.#agents.get(key) ?? create()
+    this.#agents.set(key, agent)
+    return agent
+  }
+}

@@ -1,0 +1,39 @@
+import { statSync } from 'node:fs'
+import type { Cancel, Clock } from '../core/clock.ts'
+
+const POLL_MS = 200
+
+function fingerprint(files: () => readonly string[]): string {
+  try {
+    return files()
+      .map((file) => {
+        const stats = statSync(file, { bigint: true, throwIfNoEntry: false })
+        return `${file} ${stats?.ino} ${stats?.size} ${stats?.ctimeNs}`
+      })
+      .join('\n')
+  } catch {
+    return 'unreadable'
+  }
+}
+
+/**
+ * Calls back when the files changed and then held still for one poll, so that a save in progress is
+ * not read. Start it before the first read. It polls because change events are lost when an editor
+ * replaces a file, when a ConfigMap's link is swapped, and across a container's bind mount.
+ */
+export function watchFiles(files: () => readonly string[], clock: Clock, onChange: () => void): Cancel {
+  let reported = fingerprint(files)
+  let previous = reported
+  const poll = (): void => {
+    cancel = clock.after(POLL_MS, poll)
+    const current = fingerprint(files)
+    const settled = current === previous
+    previous = current
+    if (settled && current !== reported) {
+      reported = current
+      onChange()
+    }
+  }
+  let cancel = clock.after(POLL_MS, poll)
+  return () => cancel()
+}

@@ -1,0 +1,92 @@
+import { type ClientHttp2Session, connect } from 'node:http2'
+import type { ConnectionOptions } from 'node:tls'
+import { type Cancel, type Clock, SECOND } from '../core/clock.ts'
+
+// A dead peer is found within the sum of the two, well inside the 30 s that a lost pod watch is trusted.
+const PING_EVERY_MS = 8 * SECOND
+const ANSWER_WITHIN_MS = 7 * SECOND
+// The least that kube-apiserver allows by default; used until the server has said its own limit.
+const ASSUMED_STREAM_LIMIT = 100
+
+export interface Lease {
+  readonly session: ClientHttp2Session
+  release(): void
+}
+
+interface Slot {
+  readonly session: ClientHttp2Session
+  readonly ready: Promise<unknown>
+  streams: number
+  limit: number
+}
+
+/** The server, or a proxy before it, offers only HTTP/1.1. */
+export class NoHttp2 extends Error {}
+
+/** HTTP/2 connections to one server. Another is opened when the others are at the server's stream limit. */
+export class Sessions {
+  readonly #origin: string
+  readonly #clock: Clock
+  readonly #slots = new Set<Slot>()
+
+  constructor(origin: string, clock: Clock) {
+    this.#origin = origin
+    this.#clock = clock
+  }
+
+  async lease(tls: ConnectionOptions): Promise<Lease> {
+    const open = ({ session, streams, limit }: Slot): boolean =>
+      !session.closed && !session.destroyed && streams < limit
+    const slot = [...this.#slots].find(open) ?? this.#connect(tls)
+    slot.streams++
+    slot.session.ref()
+    await slot.ready
+    return {
+      session: slot.session,
+      release() {
+        if (--slot.streams === 0 && !slot.session.destroyed) slot.session.unref()
+      },
+    }
+  }
+
+  /** Lets open streams finish, while new ones get a connection with fresh credentials. */
+  retire(): void {
+    for (const { session } of this.#slots) session.close()
+  }
+
+  close(): void {
+    for (const { session } of this.#slots) session.destroy()
+  }
+
+  #connect(tls: ConnectionOptions): Slot {
+    const session = connect(this.#origin, { ...tls, ALPNProtocols: ['h2', 'http/1.1'] })
+    const giveUp = (): void => session.destroy(new Error('it stopped answering'))
+    let cancel: Cancel = this.#clock.after(ANSWER_WITHIN_MS, giveUp)
+    const pingLater = (): void => {
+      cancel()
+      cancel = this.#clock.after(PING_EVERY_MS, () => {
+        if (session.destroyed) return
+        cancel = this.#clock.after(ANSWER_WITHIN_MS, giveUp)
+        // A closing session takes no ping, so the deadline ends it and its watches move to a new one.
+        session.ping((error) => error ?? pingLater())
+      })
+    }
+
+    const ready = new Promise((resolve, reject) => {
+      session.on('error', reject).once('close', () => reject(new Error('it closed the connection')))
+      session.once('connect', () => session.alpnProtocol === 'h2' || session.destroy(new NoHttp2()))
+      session.once('remoteSettings', resolve).once('remoteSettings', pingLater)
+    })
+    const slot: Slot = { session, ready, streams: 0, limit: ASSUMED_STREAM_LIMIT }
+    session.on(
+      'remoteSettings',
+      ({ maxConcurrentStreams = slot.limit }) => (slot.limit = maxConcurrentStreams),
+    )
+    session.once('close', () => {
+      cancel()
+      this.#slots.delete(slot)
+    })
+    this.#slots.add(slot)
+    return slot
+  }
+}

@@ -1,0 +1,68 @@
+import { decodeJwt } from 'jose/jwt/decode'
+import { Failure, messageOf } from '../core/failure.ts'
+import { type KubeApi, kubePath } from '../core/kube-api.ts'
+import type { SubjectTokenIssuer } from '../core/tokens.ts'
+import { type Workload, fullName } from '../core/workload.ts'
+
+// A federated token lives as long as the JWT that it came from.
+const LIFETIME_SECONDS = 3600
+
+function accountUidOf(token: string): unknown {
+  try {
+    return decodeJwt<{ 'kubernetes.io'?: { serviceaccount?: { uid?: unknown } } }>(token)['kubernetes.io']
+      ?.serviceaccount?.uid
+  } catch {
+    return undefined
+  }
+}
+
+/** Asks the API server for tokens that are bound to the workload's pod. */
+export class TokenRequester implements SubjectTokenIssuer {
+  readonly #api: KubeApi
+
+  constructor(api: KubeApi) {
+    this.#api = api
+  }
+
+  async issue({ pod, account }: Workload, audience: string, signal: AbortSignal): Promise<string> {
+    const step = `TokenRequest for ServiceAccount ${fullName(account)}`
+    const path = kubePath`/api/v1/namespaces/${account.namespace}/serviceaccounts/${account.name}/token`
+    const body = {
+      apiVersion: 'authentication.k8s.io/v1',
+      kind: 'TokenRequest',
+      spec: {
+        audiences: [audience],
+        expirationSeconds: LIFETIME_SECONDS,
+        boundObjectRef: { apiVersion: 'v1', kind: 'Pod', name: pod.name, uid: pod.uid },
+      },
+    }
+    const reply = await this.#api
+      .request<{ status?: { token?: string } }>(path, { method: 'POST', body, signal })
+      .catch((error: unknown) => {
+        throw new Failure('unavailable', `${step}: ${messageOf(error)}; try again shortly`)
+      })
+
+    if (!reply.ok) {
+      const { status, message, retryAfterMs } = reply
+      const refused = `${step}: the API server answered ${status} (${message})`
+      if (status === 404 || status === 409)
+        throw new Failure('pod-gone', `${refused}; pod ${fullName(pod)} or its account is gone`)
+      // The daemon's own rights are no verdict on the pod, so held tokens stay and clients retry.
+      const fix =
+        status < 500 && status !== 429
+          ? "Fix: check podmint's RBAC and admission policy"
+          : 'Try again shortly'
+      throw new Failure('unavailable', `${refused}. ${fix}`, { retryAfterMs })
+    }
+
+    const token = reply.body.status?.token ?? ''
+    // An account that was deleted and made again has the same name, and is another identity.
+    if (accountUidOf(token) !== account.uid) {
+      throw new Failure(
+        'unavailable',
+        `${step}: the token is not of the account that was asked for; try again shortly`,
+      )
+    }
+    return token
+  }
+}
