@@ -1,0 +1,34 @@
+import { spawn } from 'node:child_process'
+import { once } from 'node:events'
+import { constants } from 'node:os'
+import { isatty } from 'node:tty'
+import { codeOf, messageOf, quotable } from '../core/failure.ts'
+
+const FROM_KEYBOARD: readonly NodeJS.Signals[] = ['SIGINT', 'SIGQUIT']
+const PASSED_ON: readonly NodeJS.Signals[] = [...FROM_KEYBOARD, 'SIGTERM', 'SIGHUP', 'SIGUSR1', 'SIGUSR2']
+
+/** Runs a command on this process's own streams, and gives its exit status as a shell would. */
+export async function runChild(
+  [program = '', ...args]: readonly string[],
+  env: NodeJS.ProcessEnv,
+): Promise<number> {
+  // A terminal signals the command itself, and many programs take a second Ctrl-C as "quit now".
+  const onTerminal = [0, 1, 2].some((descriptor) => isatty(descriptor))
+  let child: ReturnType<typeof spawn> | undefined
+  const passOn = (signal: NodeJS.Signals): void => {
+    if (!(onTerminal && FROM_KEYBOARD.includes(signal))) child?.kill(signal)
+  }
+  for (const signal of PASSED_ON) process.on(signal, passOn)
+  try {
+    child = spawn(program, args, { env, stdio: 'inherit' })
+    const [status, signal] = (await once(child, 'exit')) as [number | null, NodeJS.Signals]
+    return status ?? 128 + constants.signals[signal]
+  } catch (error) {
+    const missing = program === '' || codeOf(error) === 'ENOENT'
+    const cause = missing ? 'command not found' : `cannot be run (${codeOf(error) ?? messageOf(error)})`
+    process.stderr.write(`podmint: ${quotable(program)}: ${cause}\n`)
+    return missing ? 127 : 126
+  } finally {
+    for (const signal of PASSED_ON) process.off(signal, passOn)
+  }
+}
