@@ -1,4 +1,4 @@
-# Any image with Node 24 and npm will do as the base, if it has nft and ip or can install them with apt.
+# Any image with Node 24 and npm will do as the base, if it has nft, ip and ss or can install them with apt.
 ARG BASE=docker.io/library/node:24-bookworm-slim
 
 # The bundle is plain JavaScript, so one build on the builder's own platform serves amd64 and arm64.
@@ -11,7 +11,7 @@ COPY src src
 RUN node scripts/build.mjs
 
 FROM $BASE
-RUN if ! { command -v nft && command -v ip; }; then \
+RUN if ! { command -v nft && command -v ip && command -v ss; }; then \
       apt-get update && \
       apt-get install --yes --no-install-recommends nftables iproute2 && \
       rm -rf /var/lib/apt/lists/*; \
