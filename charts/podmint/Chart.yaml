@@ -1,0 +1,8 @@
+apiVersion: v2
+name: podmint
+description: Workload identity for any Kubernetes cluster, through a GKE-compatible metadata server
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+kubeVersion: '>=1.30.0-0'
+keywords: [workload-identity, google-cloud, metadata-server]

@@ -1,0 +1,98 @@
+{{- define "podmint.policyHead" -}}
+{{- $root := first . -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ last . }}
+  labels: {{- include "podmint.labels" (list $root "daemon") | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: the-daemon
+      expression: request.userInfo.username == 'system:serviceaccount:{{ $root.Release.Namespace }}:podmint'
+{{- end }}
+
+{{- define "podmint.policyBinding" -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ last . }}
+  labels: {{- include "podmint.labels" (list (first .) "daemon") | nindent 4 }}
+spec:
+  policyName: {{ last . }}
+  validationActions: [Deny]
+{{- end }}
+
+{{- if .Values.admissionPolicy }}
+{{- /* The API server copies this from the pod that the daemon's own token is bound to. */}}
+{{- $ownNodes := "request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])" }}
+{{- $audience := include "podmint.tokenAudience" . }}
+{{ include "podmint.policyHead" (list . "podmint-tokens") }}
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [serviceaccounts/token]}
+  validations:
+    - expression: object.spec.?audiences.orValue([]) == ['{{ $audience }}']
+      message: podmint may ask for the audience {{ $audience }} alone
+    - expression: object.spec.expirationSeconds <= 3600
+      message: podmint may ask for one hour at most
+    - expression: >-
+        object.spec.?boundObjectRef.?kind.orValue('') == 'Pod' &&
+        object.spec.boundObjectRef.?uid.orValue('') != ''
+      message: podmint must bind each token to a pod, by name and UID
+    - expression: object.metadata.?labels[?'app.kubernetes.io/managed-by'].orValue('') == 'podmint'
+      message: podmint must label its requests, so that the policy podmint-own-pods sees them
+---
+{{ include "podmint.policyBinding" (list . "podmint-tokens") }}
+---
+# A policy cannot look up one pod by name, so this one is run against each pod of the namespace.
+# The label keeps that cost away from everyone else's requests.
+{{ include "podmint.policyHead" (list . "podmint-own-pods") }}
+    - name: the-bound-pod
+      expression: params != null && params.metadata.name == object.spec.?boundObjectRef.?name.orValue('')
+  paramKind: {apiVersion: v1, kind: Pod}
+  matchConstraints:
+    objectSelector:
+      matchLabels: {app.kubernetes.io/managed-by: podmint}
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [serviceaccounts/token]}
+  validations:
+    - expression: params.spec.?nodeName.orValue('') in {{ $ownNodes }}
+      message: podmint may ask only for the tokens of pods on its own node
+---
+{{ include "podmint.policyBinding" (list . "podmint-own-pods") }}
+  paramRef:
+    selector: {}
+    parameterNotFoundAction: Allow
+---
+{{ include "podmint.policyHead" (list . "podmint-nodes") }}
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes]}
+  variables:
+    - name: both
+      expression: "[dyn(object), dyn(oldObject)]"
+    - name: labels
+      expression: variables.both.map(node, node.metadata.?labels.orValue({}))
+    - name: taints
+      expression: variables.both.map(node, node.spec.?taints.orValue([]))
+  validations:
+    - expression: object.metadata.name in {{ $ownNodes }}
+      message: podmint may change its own node alone
+    - expression: >-
+        variables.labels.all(labels, labels.all(key,
+          key == 'iam.gke.io/gke-metadata-server-enabled' || variables.labels[0][?key] == variables.labels[1][?key]))
+      message: podmint may change its own label alone
+    - expression: >-
+        variables.taints[0] == variables.taints[1] || variables.taints[0] ==
+        variables.taints[1].filter(taint, taint.key != 'startup-taint.cluster-autoscaler.kubernetes.io/podmint')
+      message: podmint may remove its own taint, and change no other
+    - expression: >-
+        variables.both.all(node,
+          node.spec.all(key, key == 'taints' || variables.both[0].spec[?key] == variables.both[1].spec[?key]) &&
+          node.metadata.all(key, key in ['labels', 'managedFields'] ||
+            variables.both[0].metadata[?key] == variables.both[1].metadata[?key]))
+      message: podmint may change nothing on a node but its label and its taint
+---
+{{ include "podmint.policyBinding" (list . "podmint-nodes") }}
+{{- end }}

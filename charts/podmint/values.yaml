@@ -1,0 +1,138 @@
+# With no values podmint runs offline: `podmint sts` stands in for Google. See docs/install.md.
+
+image:
+  # No image is published. Build the Dockerfile, then load it into the cluster or push it.
+  repository: localhost/podmint
+  # The chart's appVersion unless given.
+  tag: ''
+  # Such as sha256:...; it outranks the tag.
+  digest: ''
+  pullPolicy: IfNotPresent
+  # Names of Secrets.
+  pullSecrets: []
+
+# With a provider, tokens come from Google, and both project values are needed.
+# `podmint setup gcp` prints all five.
+provider: ''
+projectId: ''
+projectNumber: ''
+clusterName: local
+clusterLocation: us-central1
+# Base URLs in place of Google's, such as a regional STS. They need a provider.
+stsUrl: ''
+iamCredentialsUrl: ''
+
+# Says that offline is meant. On AWS, Azure and Compute Engine, give this or a provider.
+offline: false
+# Offline: IAM allow policies, as a map or as a file's text (--set-file policy=FILE).
+# With none, every exchange succeeds.
+policy: null
+
+# On AWS, Azure and Compute Engine: the namespaces whose pods may still use the node's own metadata
+# service. The daemon does not start there until this is set; [] means nobody.
+passThrough: null
+
+# Pods' traffic to port 80 of these is intercepted.
+metadataAddresses: ['169.254.169.254', 'fd20:ce::254']
+# Checks against forged source addresses to do without: reverse-path, bridge-port.
+# Without them a pod may be able to take a neighbour's token. See docs/interception.md.
+skipGuards: []
+# The runtime's CNI result cache. Unless given, it is looked for under /var/lib/cni.
+cniCache: ''
+# Serve host-network pods too, known by the owner of their socket. See docs/host-network.md.
+hostNetworkPods: false
+
+# Who shares a cached token: service-account or pod.
+tokenCache: service-account
+maxConnections: 200
+# More names that the Host guard accepts.
+allowHosts: []
+logLevel: info
+
+admin:
+  # /healthz, /readyz and /metrics, on the node's network.
+  port: 9881
+  # On the node's address rather than loopback. monitoring.podMonitor turns this on.
+  exposed: false
+
+# Holds the daemon to tokens for its own node's pods, and to its own label and taint.
+# Without it, the daemon's account can act as any ServiceAccount.
+admissionPolicy: true
+
+# Makes each daemon take the rules and the label off its node, for removal without Helm's hooks.
+uninstall: false
+
+# The daemon's pods. They tolerate every taint.
+nodeSelector:
+  kubernetes.io/os: linux
+affinity: {}
+priorityClassName: system-node-critical
+resources:
+  requests: { cpu: 20m, memory: 96Mi }
+  limits: { memory: 192Mi }
+# How many nodes are upgraded at once, as a number or a share.
+maxSurge: 10%
+podLabels: {}
+podAnnotations: {}
+# For a proxy or a private CA, say: HTTPS_PROXY, NO_PROXY, NODE_EXTRA_CA_CERTS.
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+
+# The offline stand-in for Google.
+sts:
+  replicas: 1
+  # A Secret that holds its key. Unless given, it creates one at its first start.
+  existingSecret: ''
+  resources:
+    requests: { cpu: 20m, memory: 96Mi }
+    limits: { memory: 256Mi }
+  nodeSelector:
+    kubernetes.io/os: linux
+  tolerations: []
+
+dns:
+  # How a Job, under an account of its own, makes metadata.google.internal resolve in pods (docs/dns.md).
+  # auto: through coredns-custom where CoreDNS imports it, else in the Corefile unless someone else owns that.
+  # corefile: in the Corefile, whoever owns it. none: no Job and no rights.
+  mode: auto
+  # The ConfigMap that holds the Corefile, as NAMESPACE/NAME.
+  configMap: kube-system/coredns
+  # Also publish the IPv6 metadata address. Only IPv6-only pods need it.
+  ipv6: false
+
+monitoring:
+  # These two need the Prometheus Operator's CRDs.
+  podMonitor: false
+  alerts: false
+  # A ConfigMap that Grafana's dashboard sidecar picks up.
+  dashboard: false
+  # Added to all three, for your Prometheus's selectors.
+  labels: {}
+
+# Keyless image pulls, for kubelets of 1.34 or later (docs/image-pulls.md).
+imagePulls:
+  # Lets nodes ask for pods' tokens with the audience that the plugin needs.
+  enabled: false
+  # What a DaemonSet does with the kubelet's plugin. none: you put it on the nodes yourself.
+  plugin: install
+  # Only ServiceAccounts of these names, in any namespace. Empty: all.
+  serviceAccounts: []
+  # Registries to log in to. Empty: Artifact Registry and gcr.io, which needs a provider.
+  matchImages: []
+  # The kubelet's --image-credential-provider-bin-dir and --image-credential-provider-config.
+  binDir: /opt/credential-providers
+  config: /etc/kubernetes/credential-providers
+  # ServiceAccount or Token. Empty: ServiceAccount, or Token with passToken.
+  cacheType: ''
+  requireServiceAccount: true
+  # The kubelet skips the plugin for a ServiceAccount that lacks a required annotation.
+  requiredAnnotations: []
+  optionalAnnotations: []
+  # For registries that accept Kubernetes tokens: the token itself is the password. Needs an audience.
+  passToken: false
+  # Empty: the provider's audience, and the user oauth2accesstoken.
+  audience: ''
+  username: ''
+  # Variables for the plugin, such as HTTPS_PROXY.
+  env: {}
