@@ -1,26 +1,30 @@
 import { randomBytes } from 'node:crypto'
-import { type Endpoint, formatEndpoint } from '../core/address.ts'
-import type { Clock } from '../core/clock.ts'
+import type { Endpoint } from '../core/address.ts'
+import { type Clock, SECOND, sleep } from '../core/clock.ts'
+import { Failure } from '../core/failure.ts'
 import type { Site } from '../core/provider.ts'
-import type { Log } from '../core/telemetry.ts'
+import type { Log, Metrics } from '../core/telemetry.ts'
 import type { IssuerKeys } from '../core/tokens.ts'
 import { AccessTokens } from '../emulator/access-token.ts'
 import { IssuerTrust } from '../emulator/issuer-trust.ts'
 import { Keyring } from '../emulator/keyring.ts'
-import { createEmulatorApp } from '../emulator/server.ts'
+import { startEmulatorServer } from '../emulator/server.ts'
 import { openWorld, ownProvider } from '../emulator/world.ts'
-import { listen } from '../io/listen.ts'
 
 export interface EmulatorOptions {
   endpoint: Endpoint
   site: Site
-  /** The issuer and keys of the cluster that `site` describes. Called when needed, and again to follow rotation. */
-  cluster: () => Promise<IssuerKeys>
+  /**
+   * The issuer and keys of the cluster that `site` describes: called when needed, and again to follow
+   * rotation. Without it, the policy file must name providers that have keys of their own.
+   */
+  cluster: (() => Promise<IssuerKeys>) | undefined
   policyFile?: string | undefined
   log: Log
   clock: Clock
   /** Every key is derived from it. A random one unless given. */
   seed?: Uint8Array | undefined
+  metrics?: Metrics | undefined
 }
 
 export interface Emulator {
@@ -28,16 +32,34 @@ export interface Emulator {
   close(): Promise<void>
 }
 
-export async function startEmulator(options: EmulatorOptions): Promise<Emulator> {
+// Time for a Service to stop sending connections here, and then for running requests to end.
+const LINGER_MS = SECOND
+const DRAIN_MS = 10 * SECOND
+
+export async function startEmulator(
+  options: EmulatorOptions,
+): Promise<Emulator & { drain(): Promise<void> }> {
   const { site, log, clock } = options
-  const world = openWorld(ownProvider(site, new IssuerTrust(options.cluster, clock)))
+  if (options.policyFile !== undefined)
+    throw new Failure('invalid', '--policy: policy files are not read yet')
+  const world = openWorld(ownProvider(site, new IssuerTrust(options.cluster!, clock)))
   const keyring = new Keyring(options.seed ?? randomBytes(32))
-  const accessTokens = new AccessTokens(keyring, clock)
-  const app = createEmulatorApp({ world: () => world, keyring, accessTokens, clock }, log)
-  await app.ready()
-  const bound = await listen(app.server, options.endpoint, '--listen')
+  const backend = {
+    world: () => world,
+    keyring,
+    accessTokens: new AccessTokens(keyring, clock),
+    site,
+    clock,
+    log,
+  }
+  const server = await startEmulatorServer(backend, options.endpoint, options.metrics)
   return {
-    url: `http://${formatEndpoint(bound)}`,
-    close: () => new Promise((closed) => app.server.close(() => closed()).closeAllConnections()),
+    url: server.url,
+    close: () => server.close(0),
+    async drain() {
+      server.retire()
+      await sleep(clock, LINGER_MS)
+      await server.close(DRAIN_MS)
+    },
   }
 }

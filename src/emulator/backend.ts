@@ -1,4 +1,6 @@
 import type { Clock } from '../core/clock.ts'
+import type { Site } from '../core/provider.ts'
+import type { Log } from '../core/telemetry.ts'
 import type { AccessTokens } from './access-token.ts'
 import type { Keyring } from './keyring.ts'
 import type { World } from './world.ts'
@@ -9,7 +11,9 @@ export interface Backend {
   world(): World
   readonly keyring: Keyring
   readonly accessTokens: AccessTokens
+  readonly site: Site
   readonly clock: Clock
+  readonly log: Log
 }
 
 /** A request's body or query, not yet checked. */

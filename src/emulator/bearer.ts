@@ -3,21 +3,31 @@ import type { Grant } from './access-token.ts'
 import type { Backend } from './backend.ts'
 import { ApiRefusal } from './errors.ts'
 
-/** The grant behind an Authorization header. It must have the cloud-platform scope, or one of `otherScopes`. */
+export function bearerOf(authorization: string | undefined): string | undefined {
+  return /^bearer +(\S+)$/i.exec(authorization ?? '')?.[1]
+}
+
+/** The grant behind an access token. It must have the cloud-platform scope, or one of `otherScopes`. */
 export async function authenticate(
-  { accessTokens }: Backend,
-  authorization: string | undefined,
-  otherScopes: readonly string[],
+  backend: Backend,
+  token: string | undefined,
+  otherScopes: readonly string[] = [],
 ): Promise<Grant> {
-  const [, token = ''] = /^bearer +(\S+)$/i.exec(authorization ?? '') ?? []
-  const grant = await accessTokens.read(token)
+  const grant = await backend.accessTokens.read(token ?? '')
   if (grant === undefined) {
     throw new ApiRefusal(
       'UNAUTHENTICATED',
       'Request had invalid authentication credentials. Expected an unexpired access token from this podmint sts.',
     )
   }
-  if (!grant.scopes.some((scope) => scope === CLOUD_PLATFORM || otherScopes.includes(scope))) {
+  const { principal, scopes } = grant
+  if (principal.kind !== 'google' && !backend.world().hasPool(principal.pool)) {
+    throw new ApiRefusal(
+      'UNAUTHENTICATED',
+      `The token's pool ${principal.pool.id} is disabled or does not exist.`,
+    )
+  }
+  if (!scopes.some((scope) => scope === CLOUD_PLATFORM || otherScopes.includes(scope))) {
     throw new ApiRefusal(
       'PERMISSION_DENIED',
       `Request had insufficient authentication scopes. Ask for ${CLOUD_PLATFORM}.`,

@@ -52,3 +52,15 @@ export class ApiRefusal extends Refusal {
     this.body = { error: { code: this.status, message, status, details } }
   }
 }
+
+/** As a container registry refuses. */
+export class RegistryRefusal extends Refusal {
+  readonly status: number
+  readonly body: object
+
+  constructor(status: 400 | 401, message: string) {
+    super(message)
+    this.status = status
+    this.body = { errors: [{ code: status === 401 ? 'UNAUTHORIZED' : 'UNSUPPORTED', message }] }
+  }
+}

@@ -21,7 +21,7 @@ interface Call {
   readonly now: number
 }
 
-export const ID_TOKEN_ISSUER = 'https://accounts.google.com'
+const ID_TOKEN_ISSUER = 'https://accounts.google.com'
 const IAM_SCOPE = 'https://www.googleapis.com/auth/iam'
 const HOUR_S = 3600
 const MAX_DELEGATES = 10
@@ -110,9 +110,9 @@ function authorize(world: World, principal: Principal, verb: string, name: unkno
     throw invalid('A service account is named projects/-/serviceAccounts/EMAIL, with the dash.')
   const email = existingAccount(world, emailOrId)
   const permission = `iam.serviceAccounts.${verb}`
-  const denial = world.denial(principal, permission, `projects/-/serviceAccounts/${email}`)
-  if (denial === undefined) return email
-  throw new ApiRefusal('PERMISSION_DENIED', `Permission '${permission}' denied on ${email}: ${denial}`, {
+  const { allowed, reason } = world.decide(principal, permission, `projects/-/serviceAccounts/${email}`)
+  if (allowed) return email
+  throw new ApiRefusal('PERMISSION_DENIED', `Permission '${permission}' denied on ${email}: ${reason}`, {
     reason: 'IAM_PERMISSION_DENIED',
     domain: 'iam.googleapis.com',
     metadata: { permission },
@@ -124,13 +124,13 @@ export async function callIamCredentials(
   backend: Backend,
   name: string,
   methodName: string,
-  authorization: string | undefined,
+  bearer: string | undefined,
   body: Fields,
 ): Promise<object> {
   const method = METHODS.get(methodName)
   if (method === undefined)
     throw new ApiRefusal('NOT_FOUND', `The methods are ${[...METHODS.keys()].join(', ')}.`)
-  const caller = await authenticate(backend, authorization, [IAM_SCOPE])
+  const caller = await authenticate(backend, bearer, [IAM_SCOPE])
   const delegates = body.delegates ?? []
   if (!Array.isArray(delegates) || delegates.length > MAX_DELEGATES) {
     throw invalid(`"delegates" must be a list of at most ${MAX_DELEGATES} service accounts.`)

@@ -1,62 +1,89 @@
-import { parse as parseForm } from 'node:querystring'
-import type { FastifyError, FastifyInstance, FastifyRequest } from 'fastify'
+import { once } from 'node:events'
+import type { FastifyError, FastifyInstance, FastifyReply, FastifyRequest } from 'fastify'
+import { type Endpoint, formatEndpoint } from '../core/address.ts'
 import { MINUTE, SECOND } from '../core/clock.ts'
-import { messageOf, quotable } from '../core/failure.ts'
-import type { Log } from '../core/telemetry.ts'
+import { Failure, quotable } from '../core/failure.ts'
+import type { Log, Metrics } from '../core/telemetry.ts'
 import { createApp } from '../io/fastify.ts'
-import { parseJsonObject } from '../io/streams.ts'
-import type { Backend, Fields } from './backend.ts'
+import { listen } from '../io/listen.ts'
+import type { Backend } from './backend.ts'
 import { ApiRefusal, OAuthRefusal, Refusal } from './errors.ts'
-import { exchange } from './exchange.ts'
-import { callIamCredentials } from './iam-credentials.ts'
+import { EXCHANGE_PATH, addRoutes } from './routes.ts'
 
-type Rest = { Params: { '*': string } }
+export interface EmulatorServer {
+  readonly url: string
+  /** From now on each reply ends its connection, so that clients move to another replica. */
+  retire(): void
+  /** Lets running requests finish for up to `graceMs`. */
+  close(graceMs: number): Promise<void>
+}
 
 const MAX_BODY_BYTES = 256 * 1024
 
-/** A fault of the request itself, in the error body of the API that was called. */
-function malformed(request: FastifyRequest, why: string): Refusal {
-  return request.routeOptions.url === '/v1/token'
-    ? new OAuthRefusal('invalid_request', why)
-    : new ApiRefusal('INVALID_ARGUMENT', why)
+function refusalFor(error: FastifyError, request: FastifyRequest, log: Log): Refusal {
+  if (error instanceof Refusal) return error
+  // The router's own message would echo the URL, which may hold a token.
+  const reason = error.code === 'FST_ERR_BAD_URL' ? 'The URL is malformed' : quotable(error.message)
+  if ((error instanceof Failure && error.kind === 'invalid') || (error.statusCode ?? 500) < 500) {
+    return request.url === EXCHANGE_PATH
+      ? new OAuthRefusal('invalid_request', `${reason}.`)
+      : new ApiRefusal('INVALID_ARGUMENT', `${reason}.`)
+  }
+  log.error({ reason }, 'unexpected failure of the offline side')
+  return new ApiRefusal('INTERNAL', 'Internal error.')
 }
 
-function fieldsOf(request: FastifyRequest): Fields {
-  const text = (request.body as string | undefined) ?? ''
-  // `curl -d` labels JSON as a form, and Python's client labels nothing.
-  const fields = /^\s*\{/.test(text) ? parseJsonObject(text) : parseForm(text)
-  if (fields === undefined) throw malformed(request, 'The body is not valid JSON.')
-  return fields
-}
-
-/** The HTTP face of every Google service that the offline side stands in for. */
-export function createEmulatorApp(backend: Backend, log: Log): FastifyInstance {
+function createEmulatorApp(backend: Backend): FastifyInstance {
+  const refuse = (error: FastifyError, request: FastifyRequest, reply: FastifyReply): void => {
+    const { status, body, message } = refusalFor(error, request, backend.log)
+    backend.log.debug({ status, reason: message }, 'the offline side refused a request')
+    void reply.code(status).send(body)
+  }
   const app = createApp({
     bodyLimit: MAX_BODY_BYTES,
     requestTimeout: 30 * SECOND,
     keepAliveTimeout: 2 * MINUTE,
+    routerOptions: { maxParamLength: 256 },
+    frameworkErrors: refuse,
   })
   app.removeAllContentTypeParsers()
   app.addContentTypeParser('*', { parseAs: 'string' }, (_request, text, done) => done(null, text))
-
-  app.post('/v1/token', (request) => exchange(backend, fieldsOf(request)))
-  app.post<Rest>('/v1/*', (request) => {
-    const [, name = '', method = ''] = /^(.*):(\w+)$/.exec(request.params['*']) ?? []
-    return callIamCredentials(backend, name, method, request.headers.authorization, fieldsOf(request))
-  })
-
+  app.setErrorHandler(refuse)
   app.setNotFoundHandler(() => {
     throw new ApiRefusal('NOT_FOUND', 'podmint sts serves no such method and path.')
   })
-  app.setErrorHandler((error: FastifyError, request, reply) => {
-    let refusal: Refusal
-    if (error instanceof Refusal) refusal = error
-    else if ((error.statusCode ?? 500) < 500) refusal = malformed(request, `${quotable(error.message)}.`)
-    else {
-      log.error({ reason: quotable(messageOf(error)) }, 'unexpected failure of the offline side')
-      refusal = new ApiRefusal('INTERNAL', 'Internal error.')
-    }
-    return reply.code(refusal.status).send(refusal.body)
-  })
+  addRoutes(app, backend)
   return app
+}
+
+/** The HTTP face of every Google service that the offline side stands in for. */
+export async function startEmulatorServer(
+  backend: Backend,
+  endpoint: Endpoint,
+  metrics?: Metrics,
+): Promise<EmulatorServer> {
+  const app = createEmulatorApp(backend)
+  const replies = metrics?.tally('podmint_sts_requests_total', 'Requests to the offline side.', 'outcome', [
+    'ok',
+    'refused',
+    'error',
+  ])
+  let retired = false
+  app.addHook('onSend', (_request, reply, _payload, done) => {
+    if (replies) replies[reply.statusCode < 400 ? 'ok' : reply.statusCode < 500 ? 'refused' : 'error']++
+    if (retired) reply.header('connection', 'close')
+    done()
+  })
+  await app.ready()
+  const { server } = app
+  return {
+    url: `http://${formatEndpoint(await listen(server, endpoint, '--listen'))}`,
+    retire: () => void (retired = true),
+    async close(graceMs) {
+      const closed = once(server.close(), 'close')
+      const cut = setTimeout(() => server.closeAllConnections(), graceMs)
+      await closed
+      clearTimeout(cut)
+    },
+  }
 }

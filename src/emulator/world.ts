@@ -16,14 +16,22 @@ export interface PoolProvider {
   principalOf(claims: Claims): Principal
 }
 
+export interface Verdict {
+  readonly allowed: boolean
+  readonly reason: string
+  /** Roles of unknown content that could have turned a no into a yes. */
+  readonly unknownRoles: readonly string[]
+}
+
 /** What exists on the Google side, and who may do what there. */
 export interface World {
   /** By name. */
   readonly providers: ReadonlyMap<string, PoolProvider>
   /** The email of the service account with this email or unique ID, if there is one. */
   accountOf(emailOrId: string): string | undefined
-  /** Why the permission is not held on the resource; undefined if it is. */
-  denial(principal: Principal, permission: string, resource: string): string | undefined
+  hasPool(pool: Pool): boolean
+  /** An anonymous caller has no principal. */
+  decide(principal: Principal | undefined, permission: string, resource: string): Verdict
 }
 
 /** Twenty-one digits, as Google's are, and the same on every replica. */
@@ -53,11 +61,16 @@ export function ownProvider(site: Site, trust: IssuerTrust): PoolProvider {
   return clusterProvider(pool, clusterUrl(site), trust)
 }
 
-/** The world without a policy file: every service account exists, and nothing is denied. */
+/** The world without a policy file: every service account exists, and whoever has a token may do anything. */
 export function openWorld(provider: PoolProvider): World {
   return {
     providers: new Map([[provider.name, provider]]),
     accountOf: (email) => (isGoogleAccount(email) ? email : undefined),
-    denial: () => undefined,
+    hasPool: () => true,
+    decide: (principal) => ({
+      allowed: principal !== undefined,
+      reason: 'there is no policy file',
+      unknownRoles: [],
+    }),
   }
 }

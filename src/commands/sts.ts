@@ -1,0 +1,32 @@
+import { parseFullName } from '../core/workload.ts'
+import { defineCommand, optional, withDefault } from './command.ts'
+import { adminListen, kubeconfig, listen, logLevel, parsePath, policy, siteFlags, siteOf } from './flags.ts'
+
+export const command = defineCommand({
+  flags: {
+    listen: withDefault(listen, '127.0.0.1:9890'),
+    adminListen,
+    ...siteFlags,
+    policy,
+    kubeconfig,
+    keyFile: optional({
+      value: 'FILE',
+      help: 'keep the signing key in this file, made if missing',
+      parse: parsePath,
+    }),
+    keySecret: optional({
+      value: 'NS/NAME',
+      help: 'keep the signing key in this Secret, made if missing',
+      parse: parseFullName,
+    }),
+    logLevel,
+  },
+  examples: [
+    'podmint sts --kubeconfig ~/.kube/config --policy policy.yaml',
+    'podmint sts --listen 0.0.0.0:9890 --key-secret podmint/podmint-sts-key',
+  ],
+  async run(values) {
+    const { runSts } = await import('../compose/sts.ts')
+    await runSts({ ...values, site: siteOf(values) })
+  },
+})
