@@ -1,0 +1,23 @@
+import { systemClock } from '../core/clock.ts'
+import { type DoctorOptions, diagnose } from '../diagnose/doctor.ts'
+import { SPARE_PORT, USUAL_PORT, redirectOf } from '../intercept/redirect.ts'
+import { withUserApi } from './user-api.ts'
+
+export function runDoctor(
+  kubeconfig: string | undefined,
+  options: Pick<DoctorOptions, 'pod' | 'report'>,
+): Promise<void> {
+  return withUserApi(kubeconfig, (api) =>
+    diagnose({
+      ...options,
+      api,
+      clock: systemClock,
+      defaultAddresses: ['169.254.169.254'],
+      listenerOf: (address) => ({
+        host: redirectOf(address).target,
+        port: USUAL_PORT,
+        sparePort: SPARE_PORT,
+      }),
+    }),
+  )
+}

@@ -1,0 +1,111 @@
+import type { V1NetworkPolicy, V1Pod } from '@kubernetes/client-node'
+import type { Clock } from '../core/clock.ts'
+import { Failure } from '../core/failure.ts'
+import { type KubeApi, kubePath } from '../core/kube-api.ts'
+import type { Named } from '../core/workload.ts'
+import { checkEnvironment } from './environment.ts'
+import { checkImagePull } from './image-pull.ts'
+import { checkDaemons, findInstallation, flagValues, isReady } from './installation.ts'
+import { type Listener, checkNetworkPolicy, labelsThatMatter } from './network-policy.ts'
+import { runProbe } from './probe-pod.ts'
+import { checkAccount, checkPod, readPod } from './subject.ts'
+import { PROBED_STEPS, judge } from './token-path.ts'
+import { type Step, type StepResult, type Verdict, skipped } from './verdict.ts'
+
+export interface DoctorOptions {
+  readonly api: KubeApi
+  readonly clock: Clock
+  readonly pod: Named | undefined
+  /** The daemon's own, unless its flags name others. */
+  readonly defaultAddresses: readonly string[]
+  readonly listenerOf: (address: string) => Listener
+  /** Hears of each step as it ends. */
+  readonly report: (result: StepResult) => void
+}
+
+/** What the checks of a pod found that the probe needs. */
+interface Standing {
+  readonly fit: boolean
+  readonly labels: Readonly<Record<string, string>>
+  readonly googleAccount?: string | undefined
+}
+
+const POD_STEPS = ['pod', 'service-account', 'network-policy', 'environment'] as const satisfies Step[]
+
+/** A right that the user lacks costs one step, not the whole walk. */
+function unknown(error: unknown): Verdict {
+  if (!(error instanceof Failure)) throw error
+  return { status: 'unknown', detail: error.message }
+}
+
+async function examinePod(
+  options: DoctorOptions,
+  pod: V1Pod,
+  daemon: V1Pod | undefined,
+  address: string,
+): Promise<Standing> {
+  const { api, report, listenerOf } = options
+  const namespace = pod.metadata?.namespace ?? ''
+  const hostNetworkServed = flagValues(daemon?.spec?.containers[0], 'host-network-pods').includes('true')
+  const placed = checkPod(pod, hostNetworkServed)
+  report({ step: 'pod', ...placed })
+
+  const name = pod.spec?.serviceAccountName
+  const { googleAccount, ...account }: Verdict & Pick<Standing, 'googleAccount'> = name
+    ? await checkAccount(api, { namespace, name }).catch(unknown)
+    : skipped('the pod has none')
+  report({ step: 'service-account', ...account })
+
+  let labels = {}
+  const network = await api
+    .expect<{ items: V1NetworkPolicy[] }>(
+      kubePath`/apis/networking.k8s.io/v1/namespaces/${namespace}/networkpolicies`,
+    )
+    .then(({ items }) => {
+      labels = labelsThatMatter(items, pod)
+      return checkNetworkPolicy(pod.spec?.hostNetwork ? [] : items, pod, listenerOf(address))
+    }, unknown)
+  report({ step: 'network-policy', ...network })
+
+  report({ step: 'environment', ...(await checkEnvironment(api, pod, address).catch(unknown)) })
+  return { fit: [placed, account, network].every(({ status }) => status !== 'broken'), labels, googleAccount }
+}
+
+/** Walks the way of a request, and reports every step once. */
+export async function diagnose(options: DoctorOptions): Promise<void> {
+  const { api, clock, report } = options
+  const skip = (steps: readonly Step[], why: string): void =>
+    steps.forEach((step) => report({ step, ...skipped(why) }))
+
+  const subject = options.pod && (await readPod(api, options.pod))
+  const node = subject?.spec?.nodeName
+  const installation = await findInstallation(api, node)
+  report({ step: 'daemonset', ...checkDaemons(installation, node) })
+
+  const daemon = installation?.daemons.find(isReady)
+  const given = flagValues(
+    (daemon ?? installation?.daemonSet.spec?.template)?.spec?.containers[0],
+    'metadata-address',
+  )
+  const addresses = given.length > 0 ? given : options.defaultAddresses
+  // On an IPv6-only cluster only the IPv6 address leads anywhere.
+  const ipv6 = (subject ?? daemon)?.status?.podIPs?.every(({ ip }) => ip.includes(':')) === true
+  const address = addresses.find((text) => text.includes(':') === ipv6) ?? addresses[0] ?? ''
+
+  if (subject === undefined) skip(POD_STEPS, 'give --pod')
+  const standing: Standing = subject
+    ? await examinePod(options, subject, daemon, address)
+    : { fit: true, labels: {} }
+  if (installation === undefined || daemon === undefined)
+    return skip([...PROBED_STEPS, 'image-pull'], 'no daemon')
+
+  if (standing.fit) {
+    const setting = { ...installation, ...standing, daemon, subject, address, addresses }
+    const verdicts = await runProbe(api, clock, setting).then(
+      (sighting) => judge(sighting, setting),
+      (error) => new Map<Step, Verdict>([['interception', unknown(error)]]),
+    )
+    for (const step of PROBED_STEPS) report({ step, ...(verdicts.get(step) ?? skipped('not reached')) })
+  } else skip(PROBED_STEPS, 'not reached')
+  report({ step: 'image-pull', ...(await checkImagePull(api, installation, daemon, subject).catch(unknown)) })
+}

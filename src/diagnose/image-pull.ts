@@ -1,0 +1,62 @@
+import type { V1Container, V1Pod, V1SubjectAccessReview } from '@kubernetes/client-node'
+import { quotable } from '../core/failure.ts'
+import type { KubeApi } from '../core/kube-api.ts'
+import { fixedPool, parseProvider } from '../core/provider.ts'
+import { type Installation, flagValues, helmUpgrade } from './installation.ts'
+import { kubectl } from './kubectl.ts'
+import { type Verdict, broken, ok, skipped } from './verdict.ts'
+
+const VERB = 'request-serviceaccounts-token-audience'
+const GOOGLE_REGISTRY = /^([\w.-]+\.pkg\.dev|([\w-]+\.)?gcr\.io)\//
+
+function audienceOf(container: V1Container | undefined): string {
+  const flag = (name: string): string | undefined => flagValues(container, name).at(-1)
+  const provider = flag('provider')
+  return (
+    flag('audience') ??
+    (provider ? parseProvider(provider).tokenAudience : fixedPool(flag('project-id') ?? 'demo'))
+  )
+}
+
+/** Without the right to ask for the audience, a kubelet pulls with no credentials and shows only a 401. */
+export async function checkImagePull(
+  api: KubeApi,
+  { daemonSet, installer }: Installation,
+  daemon: V1Pod,
+  subject: V1Pod | undefined,
+): Promise<Verdict> {
+  const { initContainerStatuses = [], containerStatuses = [] } = subject?.status ?? {}
+  const stuck = [...initContainerStatuses, ...containerStatuses].find(({ state }) =>
+    /^(ErrImagePull|ImagePullBackOff)$/.test(state?.waiting?.reason ?? ''),
+  )
+  if (installer === undefined && !GOOGLE_REGISTRY.test(stuck?.image ?? '')) {
+    return skipped('the chart does not install the image credential provider')
+  }
+
+  const audience = audienceOf(installer ?? daemon.spec?.containers[0])
+  const { namespace } = subject?.metadata ?? {}
+  const name = subject?.spec?.serviceAccountName
+  const spec = {
+    user: `system:node:${daemon.spec?.nodeName}`,
+    groups: ['system:nodes', 'system:authenticated'],
+    resourceAttributes: { verb: VERB, group: '', resource: audience, namespace, name },
+  }
+  const { status } = await api.expect<V1SubjectAccessReview>(
+    '/apis/authorization.k8s.io/v1/subjectaccessreviews',
+    {
+      method: 'POST',
+      body: { apiVersion: 'authorization.k8s.io/v1', kind: 'SubjectAccessReview', spec },
+    },
+  )
+  if (!status?.allowed) {
+    return broken(
+      `nodes may not ask for tokens of ${name ?? 'all ServiceAccounts'} with the audience ${audience}`,
+      helmUpgrade(daemonSet),
+    )
+  }
+  if (stuck === undefined) return ok(`nodes may ask for tokens with the audience ${audience}`)
+  return broken(
+    `nodes may ask for the audience, yet ${stuck.image} is not pulled (${quotable(stuck.state?.waiting?.message ?? '')})`,
+    `grant roles/artifactregistry.reader, and see ${kubectl({ namespace }, 'describe', `pod/${subject?.metadata?.name}`)}`,
+  )
+}

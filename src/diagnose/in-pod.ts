@@ -1,0 +1,85 @@
+// The half of `doctor` that runs in a pod. The token that it is given goes no further.
+import { lookup } from 'node:dns/promises'
+import { setTimeout as pause } from 'node:timers/promises'
+import { type Endpoint, formatEndpoint } from '../core/address.ts'
+import { type Clock, SECOND, within } from '../core/clock.ts'
+import { codeOf, messageOf, quotable } from '../core/failure.ts'
+import { METADATA_NAME } from '../core/metadata-name.ts'
+import { CLOUD_PLATFORM } from '../core/tokens.ts'
+import type { HttpClient, HttpReply } from '../io/http.ts'
+
+export interface Sighting {
+  /** The addresses of the metadata name, or why it has none. */
+  readonly name: readonly string[] | string
+  /** Why podmint is not what answers at the metadata address. */
+  readonly astray?: string
+  /** The daemon's words, if it gave no token. */
+  readonly refusal?: string
+  readonly advice?: string | undefined
+}
+
+const PATIENCE_MS = 4 * SECOND
+const TOKEN_PATH = '/computeMetadata/v1/instance/service-accounts/default/token'
+// cloud-platform covers each of them, so none adds a right.
+const NARROW_SCOPES = [
+  'bigquery',
+  'cloud-platform.read-only',
+  'compute.readonly',
+  'datastore',
+  'devstorage.read_only',
+  'logging.write',
+  'monitoring.read',
+  'monitoring.write',
+  'pubsub',
+  'trace.append',
+]
+
+/** A held token would hide a fault upstream. Scopes that change every second make the daemon mint one. */
+function unusedScopes(clock: Clock): string[] {
+  const bits = (Math.floor(clock.wall() / SECOND) % (2 ** NARROW_SCOPES.length - 1)) + 1
+  const chosen = NARROW_SCOPES.filter((_, index) => (bits >> index) & 1)
+  return [CLOUD_PLATFORM, ...chosen.map((scope) => `https://www.googleapis.com/auth/${scope}`)]
+}
+
+async function resolveName(clock: Clock): Promise<Sighting['name']> {
+  try {
+    const found = await within(clock, PATIENCE_MS, lookup(METADATA_NAME, { all: true }))
+    return found?.map(({ address }) => address) ?? 'timed out'
+  } catch (error) {
+    return codeOf(error) ?? messageOf(error)
+  }
+}
+
+async function askDaemon(
+  http: HttpClient,
+  clock: Clock,
+  endpoint: Endpoint,
+): Promise<Omit<Sighting, 'name'>> {
+  const get = (path: string): Promise<HttpReply> =>
+    http.send(new URL(`http://${formatEndpoint(endpoint)}${path}`), {
+      headers: { 'Metadata-Flavor': 'Google' },
+      signal: AbortSignal.timeout(PATIENCE_MS),
+    })
+  try {
+    // Only podmint has this path. No other server is asked for a token, which would be the node's.
+    const { status, headers } = await get('/podmint/v1/whoami')
+    if (status === 404 || headers['metadata-flavor'] !== 'Google') {
+      return { astray: `another server answers at ${endpoint.host} (HTTP ${status})` }
+    }
+    const path = `${TOKEN_PATH}?scopes=${unusedScopes(clock).join(',')}`
+    let reply = await get(path)
+    // As clients do. A slow exchange goes on, and the second request finds its token.
+    if (reply.status === 503) reply = await pause(SECOND).then(() => get(path))
+    if (reply.status === 200) return {}
+    // Cut apart, so that a long cause cannot crowd the fix out of the pod's status.
+    const [refusal = '', advice] = reply.text.split(/\.? Fix: /, 2).map((part) => quotable(part))
+    return { refusal, advice }
+  } catch (error) {
+    return { astray: messageOf(error) }
+  }
+}
+
+export async function lookAround(http: HttpClient, clock: Clock, endpoint: Endpoint): Promise<Sighting> {
+  const [name, daemon] = await Promise.all([resolveName(clock), askDaemon(http, clock, endpoint)])
+  return { name, ...daemon }
+}

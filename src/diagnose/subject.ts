@@ -1,0 +1,71 @@
+// Checks of the pod in question and its ServiceAccount.
+import type { V1Pod, V1ServiceAccount } from '@kubernetes/client-node'
+import { Failure } from '../core/failure.ts'
+import { type KubeApi, kubePath } from '../core/kube-api.ts'
+import { ANNOTATIONS, type Named, fullName, readLink } from '../core/workload.ts'
+import { kubectl } from './kubectl.ts'
+import { type Verdict, broken, ok } from './verdict.ts'
+
+export async function readPod(api: KubeApi, pod: Named): Promise<V1Pod> {
+  return api.expect<V1Pod>(kubePath`/api/v1/namespaces/${pod.namespace}/pods/${pod.name}`).catch((error) => {
+    const missing = error instanceof Failure && error.kind === 'not-found'
+    throw missing ? new Failure('invalid', `--pod: there is no pod ${fullName(pod)}`) : error
+  })
+}
+
+export function checkPod({ metadata = {}, spec, status }: V1Pod, hostNetworkServed: boolean): Verdict {
+  if (!spec?.nodeName)
+    return broken('the pod is on no node yet', kubectl(metadata, 'describe', `pod/${metadata.name}`))
+  if (!spec.serviceAccountName) {
+    return broken('a static pod has no ServiceAccount, and so no identity', 'run it from a DaemonSet')
+  }
+  if (spec.hostNetwork && !hostNetworkServed) {
+    return broken(
+      "the pod is on the host's network, where podmint serves nobody",
+      "remove hostNetwork from the pod's spec",
+    )
+  }
+  return ok(`${metadata.namespace}/${metadata.name} is ${status?.phase} on node ${spec.nodeName}`)
+}
+
+export async function checkAccount(
+  api: KubeApi,
+  account: Named,
+): Promise<Verdict & { googleAccount?: string | undefined }> {
+  const { namespace, name } = account
+  const reply = await api.request<V1ServiceAccount>(
+    kubePath`/api/v1/namespaces/${namespace}/serviceaccounts/${name}`,
+  )
+  if (!reply.ok) {
+    if (reply.status !== 404) throw new Failure('denied', reply.message)
+    return broken(
+      `ServiceAccount ${fullName(account)} does not exist`,
+      kubectl(account, 'create', 'serviceaccount', name),
+    )
+  }
+  const annotations = reply.body.metadata?.annotations ?? {}
+  const annotate = (...changes: string[]): string =>
+    kubectl(account, 'annotate', '--overwrite', `serviceaccount/${name}`, ...changes)
+  const link = readLink(account, annotations)
+  if (link instanceof Failure) {
+    const key = Object.values(ANNOTATIONS).find(
+      (known) => readLink(account, { [known]: annotations[known] ?? '' }) instanceof Failure,
+    )
+    return broken(link.message, annotate(`${key}=VALUE`))
+  }
+  // A mistyped key is no error to the daemon: the pod silently gets its own identity instead.
+  const typo = Object.keys(annotations).find(
+    (key) => /^iam\.gke\.io\/.*service.?account/i.test(key) && key !== ANNOTATIONS.googleAccount,
+  )
+  if (typo !== undefined && link.googleAccount === undefined) {
+    return broken(
+      `ServiceAccount ${fullName(account)} has the annotation ${typo}, which means nothing`,
+      annotate(`${typo}-`, `${ANNOTATIONS.googleAccount}=${annotations[typo]}`),
+    )
+  }
+  const { googleAccount } = link
+  return {
+    ...ok(`${fullName(account)} ${googleAccount ? `is linked to ${googleAccount}` : 'acts as itself'}`),
+    googleAccount,
+  }
+}

@@ -1,0 +1,121 @@
+// Turns what the probe pod saw into a verdict for each step of a request.
+import type { V1DaemonSet, V1Pod } from '@kubernetes/client-node'
+import { METADATA_NAME } from '../core/metadata-name.ts'
+import { shellWord } from '../core/shell-word.ts'
+import type { Sighting } from './in-pod.ts'
+import { flagValues, helmUpgrade } from './installation.ts'
+import { kubectl } from './kubectl.ts'
+import { type Step, type Verdict, broken, ok, skipped } from './verdict.ts'
+
+export interface Setting {
+  readonly daemonSet: V1DaemonSet
+  readonly daemon: V1Pod
+  readonly subject: V1Pod | undefined
+  /** The one of `addresses` that the probe asked. */
+  readonly address: string
+  readonly addresses: readonly string[]
+  readonly googleAccount?: string | undefined
+}
+
+export const PROBED_STEPS = [
+  'interception',
+  'dns',
+  'token-request',
+  'keys',
+  'sts',
+  'impersonation',
+] as const satisfies Step[]
+
+const daemonLog = ({ metadata = {} }: V1Pod): string => kubectl(metadata, 'logs', `pod/${metadata.name}`)
+
+function checkName({ name }: Sighting, { subject, address, addresses }: Setting): Verdict {
+  const found = typeof name === 'string' ? [] : name
+  if (found.some((address) => addresses.includes(address)))
+    return ok(`${METADATA_NAME} is ${found.join(', ')}`)
+  const detail = `${METADATA_NAME} ${found.length > 0 ? `leads to ${found.join(', ')}` : `does not resolve (${String(name)})`}`
+  const { dnsPolicy = 'ClusterFirst', hostNetwork, hostAliases } = subject?.spec ?? {}
+  const alias = `hostAliases: [{ip: ${address}, hostnames: [${METADATA_NAME}]}]`
+  const clusterDns = dnsPolicy === 'ClusterFirstWithHostNet' || (dnsPolicy === 'ClusterFirst' && !hostNetwork)
+  if (!clusterDns || hostAliases?.some(({ hostnames }) => hostnames?.includes(METADATA_NAME))) {
+    return broken(
+      `${detail}, and the pod does not ask the cluster's DNS for it`,
+      `set in the pod's spec ${alias}`,
+    )
+  }
+  return broken(detail, `podmint setup dns --metadata-address=${shellWord(address)}`)
+}
+
+/** Commands for the daemon's provider, if it is one that users manage. */
+function providerFixes({ daemon }: Setting): { keys: string; trust: string } | undefined {
+  const flag = (name: string): string => flagValues(daemon.spec?.containers[0], name).at(-1) ?? ''
+  const [, number, pool, id] =
+    /projects\/(\d+)\/.*Pools\/([\w-]+)\/providers\/([\w-]+)$/.exec(flag('provider')) ?? []
+  if (id === undefined) return undefined
+  const project = shellWord(flag('project-id'))
+  return {
+    // The keys alone, which leaves a mapping of the user's own as it is.
+    keys:
+      'kubectl get --raw /openid/v1/jwks > jwks.json && ' +
+      `gcloud iam workload-identity-pools providers update-oidc ${id} --project=${project} --location=global ` +
+      `--workload-identity-pool=${pool} --jwk-json-path=jwks.json`,
+    trust: `podmint setup gcp --project-id=${project} --project-number=${number} --pool=${pool} --provider-id=${id}`,
+  }
+}
+
+/** Each refusal of the daemon opens with the name of its step. */
+function faultIn(cause: string, advice: string | undefined, setting: Setting): [Step, Verdict] {
+  const fault = (step: Step, fix: string | undefined): [Step, Verdict] => [
+    step,
+    broken(cause, fix ?? advice ?? daemonLog(setting.daemon)),
+  ]
+  if (cause.includes('IAM Credentials impersonation of')) return fault('impersonation', undefined)
+  if (cause.includes('TokenRequest for')) {
+    return fault(
+      'token-request',
+      /answered 4(01|03|22)/.test(cause) ? helmUpgrade(setting.daemonSet) : undefined,
+    )
+  }
+  if (!cause.includes('STS exchange for')) return fault('interception', undefined)
+  if (/\(invalid_grant: .*\b(signature|kid|keys?|jwks?)\b/i.test(cause))
+    return fault('keys', providerFixes(setting)?.keys)
+  return fault('sts', /\(invalid_(grant|target):/.test(cause) ? providerFixes(setting)?.trust : undefined)
+}
+
+export function judge(sighting: Sighting, setting: Setting): Map<Step, Verdict> {
+  const { daemon, subject, address, googleAccount } = setting
+  const path = new Map<Step, Verdict>([
+    ['interception', ok(`a pod on node ${daemon.spec?.nodeName} reaches podmint at ${address}`)],
+    ['token-request', ok('the API server issues a token for the pod')],
+    ['keys', ok("STS knows the cluster's signing key")],
+    ['sts', ok('STS exchanges that token')],
+    [
+      'impersonation',
+      googleAccount
+        ? ok(`the pod may act as ${googleAccount}`)
+        : skipped('no Google service account is linked'),
+    ],
+  ])
+  const [step, fault]: [Step?, Verdict?] =
+    sighting.astray !== undefined
+      ? [
+          'interception',
+          broken(
+            `${sighting.astray}: the network plugin skips the node's nftables rules, or blocks the way`,
+            daemonLog(daemon),
+          ),
+        ]
+      : sighting.refusal === undefined
+        ? []
+        : faultIn(sighting.refusal, sighting.advice, setting)
+  // A provider that admits only some ServiceAccounts is right to refuse the probe's own.
+  if (subject === undefined && fault?.detail.includes('(unauthorized_client:')) {
+    path.set('sts', skipped("the provider's condition does not admit the probe; give --pod"))
+  } else if (step !== undefined && fault !== undefined) {
+    const steps = [...path.keys()]
+    // STS may fail before it looks at a key.
+    for (const later of steps.slice(steps.indexOf(step === 'sts' ? 'keys' : step)))
+      path.set(later, skipped('not reached'))
+    path.set(step, fault)
+  }
+  return path.set('dns', checkName(sighting, setting))
+}
