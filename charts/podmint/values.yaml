@@ -55,9 +55,12 @@ admin:
   # On the node's address rather than loopback. monitoring.podMonitor turns this on.
   exposed: false
 
-# Holds the daemon to tokens for its own node's pods, and to its own label and taint.
+# Holds the daemon to pod-bound tokens of one audience and one hour, and to its own label and taint.
 # Without it, the daemon's account can act as any ServiceAccount.
 admissionPolicy: true
+# Also holds it to the pods of its own node. For each token, the API server then looks at every pod of
+# the namespace: turn this off if one holds many thousands.
+ownPodsOnly: true
 
 # Makes each daemon take the rules and the label off its node, for removal without Helm's hooks.
 uninstall: false

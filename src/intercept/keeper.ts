@@ -1,5 +1,5 @@
 import pLimit from 'p-limit'
-import { type Cancel, type Clock, SECOND } from '../core/clock.ts'
+import { type Clock, SECOND } from '../core/clock.ts'
 import { Failure, messageOf } from '../core/failure.ts'
 import type { Witness } from '../core/identity.ts'
 import type { Log, Metrics } from '../core/telemetry.ts'
@@ -23,6 +23,7 @@ import { type Tables, applyScript, deleteTables, holdTable, readTables } from '.
 export interface KeeperOptions {
   readonly redirects: readonly [Redirect, ...Redirect[]]
   readonly features: Features
+  readonly admitsNode: boolean
   readonly clock: Clock
   readonly log: Log
   readonly metrics: Metrics
@@ -43,7 +44,6 @@ export class RuleKeeper {
   readonly #inTurn = pLimit(1)
   readonly #repairs: { value: number }
   readonly #dropped: Record<Counter, number>
-  readonly #cleanups: Cancel[] = []
   #owner: Owner = { port: USUAL_PORT, since: Number(process.hrtime.bigint() / 1000n) }
   #witness: Witness | undefined
   /** The tables as they were last seen in order. */
@@ -79,7 +79,7 @@ export class RuleKeeper {
     if (tables.owner === undefined) await this.#write('afresh')
     const warn = (reason: string): void =>
       log.warn({ reason }, 'after a flush of the rules, the listener will be unguarded until their repair')
-    this.#cleanups.push(holdTable(lockScript(redirects, this.#owner), warn))
+    holdTable(lockScript(redirects, this.#owner), warn)
   }
 
   /** Sends new connections to this port. Open ones stay where they are. */
@@ -93,7 +93,7 @@ export class RuleKeeper {
   /** Call it before the first `leadTo`, so that pods behind a bridge never lose their pairs. */
   follow(witness: Witness): void {
     this.#witness = witness
-    this.#cleanups.push(witness.onChange(() => this.#queuePairs()))
+    witness.onChange(() => this.#queuePairs())
   }
 
   /** Call it after the first `leadTo`. */
@@ -107,10 +107,8 @@ export class RuleKeeper {
   }
 
   /** The rules stay, so that pods do not fall through to the node's own metadata service. */
-  async stop(): Promise<void> {
+  stop(): void {
     this.#stopped = true
-    await this.#inTurn(() => {})
-    for (const cleanup of this.#cleanups) cleanup()
   }
 
   #pairs(): PortPair[] {
@@ -118,9 +116,9 @@ export class RuleKeeper {
   }
 
   async #write(way: 'in-place' | 'afresh'): Promise<void> {
-    const { redirects } = this.#options
+    const { redirects, admitsNode } = this.#options
     const script = (how: typeof way): string =>
-      rulesScript({ redirects, features: this.features, owner: this.#owner }, this.#pairs(), how)
+      rulesScript({ redirects, admitsNode, features: this.features, owner: this.#owner }, this.#pairs(), how)
     try {
       await applyScript(script(way))
     } catch {
@@ -137,7 +135,7 @@ export class RuleKeeper {
 
   /** A new pod's handshake waits for this, so it runs at once. A burst of pods shares one run. */
   #queuePairs(): void {
-    if (this.#pairsQueued || this.features.bridge !== 'pair') return
+    if (this.#stopped || this.#pairsQueued || this.features.bridge !== 'pair') return
     this.#pairsQueued = true
     this.#inTurn(() => {
       this.#pairsQueued = false

@@ -13,10 +13,16 @@ export function isTaken(endpoint: Endpoint): Promise<boolean> {
 }
 
 /** While the rules and the address are in place, a direct connection to the listener is refused. */
-export function isGuarded({ host, port }: Endpoint): Promise<boolean> {
+export async function isGuarded({ host, port }: Endpoint): Promise<boolean> {
+  // Were the address gone, the connection would leave the node.
+  if (!(await isTaken({ host, port }))) return false
   return new Promise((resolve) => {
-    // Bound to the address itself, so that nothing leaves the node if the address is gone.
-    const socket = connect({ host, port, localAddress: host, timeout: SECOND })
+    const socket = connect({
+      host,
+      port,
+      localAddress: host.includes(':') ? '::1' : '127.0.0.1',
+      timeout: SECOND,
+    })
     const end = (error?: Error): void => {
       socket.destroy()
       resolve(codeOf(error) === 'ECONNREFUSED')

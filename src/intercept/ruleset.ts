@@ -25,6 +25,8 @@ export interface Ruleset {
   readonly redirects: readonly Redirect[]
   readonly features: Features
   readonly owner: Owner
+  /** Lets the node's own sockets dial the listener, for host-network pods. */
+  readonly admitsNode: boolean
 }
 
 export const COUNTERS = ['wrong_path', 'wrong_port', 'cut', 'diverted'] as const
@@ -49,7 +51,7 @@ function chain(name: string, hook: string, rules: readonly (string | false)[]): 
   return [`chain ${name} {`, `type ${hook}; policy accept;`, ...rules.filter(Boolean), '}'].join('\n')
 }
 
-function ipTable({ redirects, features, owner }: Ruleset): string[] {
+function ipTable({ redirects, features, owner, admitsNode }: Ruleset): string[] {
   const each = (rules: (r: Redirect) => (string | false)[]): (string | false)[] => redirects.flatMap(rules)
   const refuse = features.earlyReset ? RESET : 'drop'
   return [
@@ -85,7 +87,11 @@ function ipTable({ redirects, features, owner }: Ruleset): string[] {
     chain(
       'admit',
       'filter hook input priority -10',
-      each((r) => [`${toListener(r)} iif != lo ${dialled(r)} accept`, `${toListener(r)} ${RESET}`]),
+      each((r) => [
+        `${toListener(r)} iif != lo ${dialled(r)} accept`,
+        admitsNode && `${toListener(r)} iif lo ${ip(r)} saddr ${r.target} accept`,
+        `${toListener(r)} ${RESET}`,
+      ]),
     ),
     // A closed port answers a SYN with sequence 0. Unanswered, the client tries again and finds the
     // restarted daemon; refused, many decide for good that there is no metadata server.

@@ -1,6 +1,6 @@
 // Reads and writes podmint's tables in the kernel.
 import { spawn } from 'node:child_process'
-import type { Cancel } from '../core/clock.ts'
+import type { Socket } from 'node:net'
 import { quotable } from '../core/failure.ts'
 import { pairKey } from './bridge-ports.ts'
 import { BRIDGE_TABLE, type Counter, IP_TABLE, type Owner, deleteScript, readOwner } from './ruleset.ts'
@@ -60,9 +60,9 @@ export async function deleteTables(tables: readonly string[]): Promise<string[]>
 
 /**
  * A table with the `owner` flag is spared by `nft flush ruleset`, and goes when its process does. So an
- * idle nft holds it, and ends when this process closes its input, as it does even when killed.
+ * idle nft holds it, and ends when its input closes with this process, even a killed one.
  */
-export function holdTable(script: string, onLost: (reason: string) => void): Cancel {
+export function holdTable(script: string, onLost: (reason: string) => void): void {
   const nft = spawn('nft', ['--interactive'], {
     stdio: ['pipe', 'ignore', 'pipe'],
     env: { PATH: process.env.PATH, HOME: '/nonexistent' },
@@ -70,5 +70,6 @@ export function holdTable(script: string, onLost: (reason: string) => void): Can
   nft.on('error', (error) => onLost(error.message))
   nft.stderr.once('data', (text: Buffer) => onLost(quotable(text.toString())))
   nft.stdin.on('error', () => {}).write(script)
-  return () => void nft.stdin.end()
+  // It must outlast the last open connection, yet not keep this process alive.
+  for (const handle of [nft, nft.stdin as Socket, nft.stderr as Socket]) handle.unref()
 }

@@ -87,3 +87,30 @@ identitynamespace:{{ include "podmint.fixedPool" . }}:https://container.googleap
 {{- define "podmint.adminExposed" -}}
 {{ if or .Values.admin.exposed .Values.monitoring.podMonitor }}true{{ end }}
 {{- end }}
+
+{{/* The start of a policy for one account: include "podmint.policyHead" (list . ACCOUNT NAME) */}}
+{{- define "podmint.policyHead" -}}
+{{- $root := first . -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ last . }}
+  labels: {{- include "podmint.labels" (list $root "admission") | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: the-account
+      expression: request.userInfo.username == 'system:serviceaccount:{{ $root.Release.Namespace }}:{{ index . 1 }}'
+{{- end }}
+
+{{/* include "podmint.policyBinding" (list . NAME) */}}
+{{- define "podmint.policyBinding" -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ last . }}
+  labels: {{- include "podmint.labels" (list (first .) "admission") | nindent 4 }}
+spec:
+  policyName: {{ last . }}
+  validationActions: [Deny]
+{{- end }}

@@ -1,33 +1,8 @@
-{{- define "podmint.policyHead" -}}
-{{- $root := first . -}}
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
-  name: {{ last . }}
-  labels: {{- include "podmint.labels" (list $root "daemon") | nindent 4 }}
-spec:
-  failurePolicy: Fail
-  matchConditions:
-    - name: the-daemon
-      expression: request.userInfo.username == 'system:serviceaccount:{{ $root.Release.Namespace }}:podmint'
-{{- end }}
-
-{{- define "podmint.policyBinding" -}}
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  name: {{ last . }}
-  labels: {{- include "podmint.labels" (list (first .) "daemon") | nindent 4 }}
-spec:
-  policyName: {{ last . }}
-  validationActions: [Deny]
-{{- end }}
-
 {{- if .Values.admissionPolicy }}
 {{- /* The API server copies this from the pod that the daemon's own token is bound to. */}}
 {{- $ownNodes := "request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])" }}
 {{- $audience := include "podmint.tokenAudience" . }}
-{{ include "podmint.policyHead" (list . "podmint-tokens") }}
+{{ include "podmint.policyHead" (list . "podmint" "podmint-tokens") }}
   matchConstraints:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [serviceaccounts/token]}
@@ -44,10 +19,11 @@ spec:
       message: podmint must label its requests, so that the policy podmint-own-pods sees them
 ---
 {{ include "podmint.policyBinding" (list . "podmint-tokens") }}
+{{- if .Values.ownPodsOnly }}
 ---
 # A policy cannot look up one pod by name, so this one is run against each pod of the namespace.
 # The label keeps that cost away from everyone else's requests.
-{{ include "podmint.policyHead" (list . "podmint-own-pods") }}
+{{ include "podmint.policyHead" (list . "podmint" "podmint-own-pods") }}
     - name: the-bound-pod
       expression: params != null && params.metadata.name == object.spec.?boundObjectRef.?name.orValue('')
   paramKind: {apiVersion: v1, kind: Pod}
@@ -63,9 +39,11 @@ spec:
 {{ include "podmint.policyBinding" (list . "podmint-own-pods") }}
   paramRef:
     selector: {}
+    # Without a pod to bind to, the API server refuses by itself.
     parameterNotFoundAction: Allow
+{{- end }}
 ---
-{{ include "podmint.policyHead" (list . "podmint-nodes") }}
+{{ include "podmint.policyHead" (list . "podmint" "podmint-nodes") }}
   matchConstraints:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes]}

@@ -1,0 +1,3 @@
+# Values for Cilium's chart. Its BPF host routing would carry pods' packets past podmint's rules.
+bpf:
+  hostLegacyRouting: true

@@ -1,0 +1,429 @@
+# Rendered from charts/podmint by deploy/render. Do not edit.
+---
+# Source: podmint/templates/daemon-rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: podmint
+  namespace: "podmint"
+  labels:
+    app.kubernetes.io/name: podmint
+    app.kubernetes.io/component: daemon
+    app.kubernetes.io/instance: "podmint"
+    app.kubernetes.io/version: "0.1.0"
+---
+# Source: podmint/templates/dns.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: podmint-dns
+  namespace: "podmint"
+  labels:
+    app.kubernetes.io/name: podmint
+    app.kubernetes.io/component: dns
+    app.kubernetes.io/instance: "podmint"
+    app.kubernetes.io/version: "0.1.0"
+---
+# Source: podmint/templates/daemon-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: podmint
+  labels:
+    app.kubernetes.io/name: podmint
+    app.kubernetes.io/component: daemon
+    app.kubernetes.io/instance: "podmint"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [pods, serviceaccounts, nodes]
+    verbs: [list, watch]
+  # Its UID is the cluster's.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [kube-system]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  # The admission policies narrow these two.
+  - apiGroups: [""]
+    resources: [serviceaccounts/token]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [patch]
+---
+# Source: podmint/templates/daemon-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: podmint
+  labels:
+    app.kubernetes.io/name: podmint
+    app.kubernetes.io/component: daemon
+    app.kubernetes.io/instance: "podmint"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: podmint}
+subjects:
+  - kind: ServiceAccount
+    name: podmint
+    namespace: "podmint"
+
+---
+# Source: podmint/templates/dns.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: podmint-dns
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: podmint
+    app.kubernetes.io/component: dns
+    app.kubernetes.io/instance: "podmint"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: ["coredns"]
+    verbs: [get, patch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [coredns-custom]
+    verbs: [get, create, patch, delete]
+---
+# Source: podmint/templates/dns.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: podmint-dns
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: podmint
+    app.kubernetes.io/component: dns
+    app.kubernetes.io/instance: "podmint"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: podmint-dns}
+subjects:
+  - kind: ServiceAccount
+    name: podmint-dns
+    namespace: "podmint"
+---
+# Source: podmint/templates/daemon-daemonset.yaml
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: podmint
+  namespace: "podmint"
+  labels:
+    app.kubernetes.io/name: podmint
+    app.kubernetes.io/component: daemon
+    app.kubernetes.io/instance: "podmint"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: podmint
+      app.kubernetes.io/component: daemon
+  updateStrategy:
+    type: RollingUpdate
+    # The old daemon must end first, or it would put the rules back.
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 100%}
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: daemon
+        app.kubernetes.io/instance: podmint
+        app.kubernetes.io/name: podmint
+        app.kubernetes.io/version: 0.1.0
+    spec:
+      enableServiceLinks: false
+      serviceAccountName: podmint
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      priorityClassName: "system-node-critical"
+      tolerations:
+        - operator: Exists
+      nodeSelector:
+        kubernetes.io/os: linux
+      containers:
+        # It declares no ports: on the host's network they would keep its successor off the node.
+        - name: podmint
+          image: "localhost/podmint:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args:
+            - serve
+            - --intercept=nftables
+            - --ready-file=/run/podmint/ready
+            - --admin-listen=127.0.0.1:9881
+            - --project-id=demo
+            - --project-number=1234567890
+            - --cluster-name=local
+            - --cluster-location=us-central1
+            - --sts-url=http://podmint-sts.podmint.svc
+            - "--metadata-address=169.254.169.254"
+            - "--metadata-address=fd20:ce::254"
+            - --cluster-dns=auto
+            - --token-cache=service-account
+            - --max-connections=200
+            - --log-level=info
+          env:
+            - name: PODMINT_NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            - name: NODE_ADDRESS
+              valueFrom: {fieldRef: {fieldPath: status.hostIP}}
+            # `podmint uninstall` patches this.
+            - name: PODMINT_UNINSTALL
+              value: "true"
+          # In an upgrade the old daemon still holds the admin port, and would answer for the new one.
+          startupProbe:
+            exec: {command: [test, -e, /run/podmint/ready]}
+            periodSeconds: 1
+            timeoutSeconds: 5
+            failureThreshold: 600
+          livenessProbe:
+            httpGet:
+              host: 127.0.0.1
+              port: 9881
+              path: /healthz
+            periodSeconds: 5
+            timeoutSeconds: 5
+            failureThreshold: 12
+          readinessProbe:
+            httpGet:
+              host: 127.0.0.1
+              port: 9881
+              path: /readyz
+            periodSeconds: 5
+            timeoutSeconds: 5
+            failureThreshold: 3
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources:
+            limits:
+              memory: 192Mi
+            requests:
+              cpu: 20m
+              memory: 96Mi
+          securityContext:
+            # The CNI cache is root's, and a container keeps its capabilities only as root.
+            runAsUser: 0
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL], add: [NET_ADMIN, NET_BIND_SERVICE]}
+            seccompProfile: {type: RuntimeDefault}
+          volumeMounts:
+            - {name: run, mountPath: /run/podmint}
+            - {name: cni, mountPath: /var/lib/cni, readOnly: true}
+      volumes:
+        - name: run
+          emptyDir: {medium: Memory, sizeLimit: 1Mi}
+        - name: cni
+          hostPath: {path: /var/lib/cni, type: DirectoryOrCreate}
+
+---
+# Source: podmint/templates/dns.yaml
+# It is no hook, so it runs wherever manifests are applied. A Job cannot be changed, so its name
+# follows its spec. It stays when done, or a GitOps controller would make it again.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: podmint-dns-9b7b36b9
+  namespace: "podmint"
+  labels:
+    app.kubernetes.io/name: podmint
+    app.kubernetes.io/component: dns
+    app.kubernetes.io/instance: "podmint"
+    app.kubernetes.io/version: "0.1.0"
+  annotations:
+    # For an image that Kustomize changes after the name was fixed.
+    kustomize.toolkit.fluxcd.io/force: enabled
+spec:
+  backoffLimit: 3
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: podmint
+        app.kubernetes.io/component: dns
+        app.kubernetes.io/instance: "podmint"
+        app.kubernetes.io/version: "0.1.0"
+        # A sidecar would keep the Job from ending.
+        sidecar.istio.io/inject: "false"
+    spec:
+      enableServiceLinks: false
+      serviceAccountName: podmint-dns
+      restartPolicy: Never
+      nodeSelector:
+        kubernetes.io/os: linux
+      tolerations:
+        - {operator: Exists, effect: NoSchedule}
+      containers:
+        - name: dns
+          image: "localhost/podmint:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args:
+            - setup
+            - dns
+            - --config-map=kube-system/coredns
+            # A Corefile that is someone else's must not fail the release. The log has the block to add.
+            - --best-effort
+            - --remove
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources:
+            requests: {cpu: 10m, memory: 64Mi}
+            limits: {memory: 128Mi}
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65534
+            runAsGroup: 65534
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
+---
+# Source: podmint/templates/daemon-admission.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: podmint-tokens
+  labels:
+    app.kubernetes.io/name: podmint
+    app.kubernetes.io/component: admission
+    app.kubernetes.io/instance: "podmint"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: the-account
+      expression: request.userInfo.username == 'system:serviceaccount:podmint:podmint'
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [serviceaccounts/token]}
+  validations:
+    - expression: object.spec.?audiences.orValue([]) == ['demo.svc.id.goog']
+      message: podmint may ask for the audience demo.svc.id.goog alone
+    - expression: object.spec.expirationSeconds <= 3600
+      message: podmint may ask for one hour at most
+    - expression: >-
+        object.spec.?boundObjectRef.?kind.orValue('') == 'Pod' &&
+        object.spec.boundObjectRef.?uid.orValue('') != ''
+      message: podmint must bind each token to a pod, by name and UID
+    - expression: object.metadata.?labels[?'app.kubernetes.io/managed-by'].orValue('') == 'podmint'
+      message: podmint must label its requests, so that the policy podmint-own-pods sees them
+---
+# Source: podmint/templates/daemon-admission.yaml
+# A policy cannot look up one pod by name, so this one is run against each pod of the namespace.
+# The label keeps that cost away from everyone else's requests.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: podmint-own-pods
+  labels:
+    app.kubernetes.io/name: podmint
+    app.kubernetes.io/component: admission
+    app.kubernetes.io/instance: "podmint"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: the-account
+      expression: request.userInfo.username == 'system:serviceaccount:podmint:podmint'
+    - name: the-bound-pod
+      expression: params != null && params.metadata.name == object.spec.?boundObjectRef.?name.orValue('')
+  paramKind: {apiVersion: v1, kind: Pod}
+  matchConstraints:
+    objectSelector:
+      matchLabels: {app.kubernetes.io/managed-by: podmint}
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [serviceaccounts/token]}
+  validations:
+    - expression: params.spec.?nodeName.orValue('') in request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])
+      message: podmint may ask only for the tokens of pods on its own node
+---
+# Source: podmint/templates/daemon-admission.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: podmint-nodes
+  labels:
+    app.kubernetes.io/name: podmint
+    app.kubernetes.io/component: admission
+    app.kubernetes.io/instance: "podmint"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: the-account
+      expression: request.userInfo.username == 'system:serviceaccount:podmint:podmint'
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes]}
+  variables:
+    - name: both
+      expression: "[dyn(object), dyn(oldObject)]"
+    - name: labels
+      expression: variables.both.map(node, node.metadata.?labels.orValue({}))
+    - name: taints
+      expression: variables.both.map(node, node.spec.?taints.orValue([]))
+  validations:
+    - expression: object.metadata.name in request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])
+      message: podmint may change its own node alone
+    - expression: >-
+        variables.labels.all(labels, labels.all(key,
+          key == 'iam.gke.io/gke-metadata-server-enabled' || variables.labels[0][?key] == variables.labels[1][?key]))
+      message: podmint may change its own label alone
+    - expression: >-
+        variables.taints[0] == variables.taints[1] || variables.taints[0] ==
+        variables.taints[1].filter(taint, taint.key != 'startup-taint.cluster-autoscaler.kubernetes.io/podmint')
+      message: podmint may remove its own taint, and change no other
+    - expression: >-
+        variables.both.all(node,
+          node.spec.all(key, key == 'taints' || variables.both[0].spec[?key] == variables.both[1].spec[?key]) &&
+          node.metadata.all(key, key in ['labels', 'managedFields'] ||
+            variables.both[0].metadata[?key] == variables.both[1].metadata[?key]))
+      message: podmint may change nothing on a node but its label and its taint
+---
+# Source: podmint/templates/daemon-admission.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: podmint-tokens
+  labels:
+    app.kubernetes.io/name: podmint
+    app.kubernetes.io/component: admission
+    app.kubernetes.io/instance: "podmint"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: podmint-tokens
+  validationActions: [Deny]
+---
+# Source: podmint/templates/daemon-admission.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: podmint-own-pods
+  labels:
+    app.kubernetes.io/name: podmint
+    app.kubernetes.io/component: admission
+    app.kubernetes.io/instance: "podmint"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: podmint-own-pods
+  validationActions: [Deny]
+  paramRef:
+    selector: {}
+    # Without a pod to bind to, the API server refuses by itself.
+    parameterNotFoundAction: Allow
+---
+# Source: podmint/templates/daemon-admission.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: podmint-nodes
+  labels:
+    app.kubernetes.io/name: podmint
+    app.kubernetes.io/component: admission
+    app.kubernetes.io/instance: "podmint"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: podmint-nodes
+  validationActions: [Deny]

@@ -1,0 +1,76 @@
+import { type Cancel, type Clock, SECOND, sleep } from '../core/clock.ts'
+import { Failure, codeOf, messageOf } from '../core/failure.ts'
+import type { Log } from '../core/telemetry.ts'
+import { SPARE_PORT, USUAL_PORT } from './redirect.ts'
+
+export interface HandoverOptions {
+  /** Starts accepting on this port of every target address, and gives the way to stop. */
+  readonly listen: (port: number) => Promise<Cancel>
+  /** Sends new connections to this port. */
+  readonly leadTo: (port: number) => Promise<void>
+  readonly clock: Clock
+  readonly log: Log
+  readonly signal: AbortSignal
+}
+
+const POLL_MS = 100
+// Long enough for a handshake that began before the switch, even one that loses a packet.
+const LINGER_MS = 2 * SECOND
+
+/** Undefined if the port is taken. */
+export async function unlessTaken<T>(listening: Promise<T>): Promise<T | undefined> {
+  try {
+    return await listening
+  } catch (error) {
+    if (error instanceof Failure && codeOf(error.cause) === 'EADDRINUSE') return undefined
+    throw error
+  }
+}
+
+/** Tries until the port is free. Undefined if the signal fires first. */
+export async function onceFree<T>(
+  listen: () => Promise<T>,
+  clock: Clock,
+  signal: AbortSignal,
+): Promise<T | undefined> {
+  while (!signal.aborted) {
+    const listener = await unlessTaken(listen())
+    if (listener !== undefined) return listener
+    await sleep(clock, POLL_MS, signal)
+  }
+  return undefined
+}
+
+async function moveToUsualPort(closeSpare: Cancel, options: HandoverOptions): Promise<void> {
+  const { listen, leadTo, clock, log, signal } = options
+  if ((await onceFree(() => listen(USUAL_PORT), clock, signal)) === undefined || signal.aborted) return
+  await leadTo(USUAL_PORT)
+  await sleep(clock, LINGER_MS, signal)
+  closeSpare()
+  log.info({ port: USUAL_PORT }, 'moved to the usual port')
+}
+
+/**
+ * Serves on the usual port or, while the old daemon holds that, on the spare one. At every moment the
+ * rules lead to a port that someone accepts on. Gives the port that it starts on.
+ */
+export async function takeOver(options: HandoverOptions): Promise<number> {
+  const { listen, leadTo, log } = options
+  if ((await unlessTaken(listen(USUAL_PORT))) !== undefined) {
+    await leadTo(USUAL_PORT)
+    return USUAL_PORT
+  }
+  const closeSpare = await unlessTaken(listen(SPARE_PORT))
+  if (closeSpare === undefined) {
+    throw new Failure(
+      'unavailable',
+      `interception: the node's ports ${USUAL_PORT} and ${SPARE_PORT} are both taken; stop what holds them`,
+    )
+  }
+  await leadTo(SPARE_PORT)
+  log.info({ port: SPARE_PORT }, `serving on the spare port until port ${USUAL_PORT} is free`)
+  moveToUsualPort(closeSpare, options).catch((error: unknown) =>
+    log.error({ reason: messageOf(error) }, 'could not move to the usual port'),
+  )
+  return SPARE_PORT
+}
