@@ -41,8 +41,8 @@ ${POOLS} providers "$verb" "$provider" "\${in_pool[@]}" \\
 function bind({ account, on, target, role, member }: Grant): string {
   const group = on === 'project' ? 'projects' : 'iam service-accounts'
   return `# ${fullName(account)}
-gcloud ${group} add-iam-policy-binding ${shellWord(target)} --project="$project" \\
-  --role=${role} --condition=None --format=none \\
+gcloud ${group} add-iam-policy-binding ${shellWord(target)} \\
+  --project="$project" --role=${role} --condition=None --format=none \\
   --member=${shellWord(member)}`
 }
 

@@ -33,7 +33,7 @@ function binding(plan: TrustPlan, { account, on, target, role, member }: Grant):
   return on === 'project'
     ? resource('google_project_iam_member', name, { project: literal(target), ...values })
     : resource('google_service_account_iam_member', name, {
-        service_account_id: literal(`projects/-/serviceAccounts/${target}`),
+        service_account_id: literal(target),
         ...values,
       })
 }

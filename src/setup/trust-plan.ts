@@ -18,7 +18,7 @@ export interface TrustRequest {
 export interface Grant {
   readonly account: Named
   readonly on: 'service-account' | 'project'
-  /** The Google service account's address, or the project. */
+  /** A project, or a service account's full name: gcloud would look for a bare address in the wrong project. */
   readonly target: string
   readonly role: string
   readonly member: string
@@ -100,7 +100,13 @@ function grantsOf(account: TrustRequest['accounts'][number], member: string): Gr
   const { googleAccount, quotaProject } = account.link
   if (googleAccount === undefined) return []
   const grants: Grant[] = [
-    { account, member, on: 'service-account', target: googleAccount, role: 'roles/iam.workloadIdentityUser' },
+    {
+      account,
+      member,
+      on: 'service-account',
+      target: `projects/-/serviceAccounts/${googleAccount}`,
+      role: 'roles/iam.workloadIdentityUser',
+    },
   ]
   if (quotaProject === undefined) return grants
   return [

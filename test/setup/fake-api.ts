@@ -1,4 +1,5 @@
-import { writeFileSync } from 'node:fs'
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs'
+import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import type { Test } from 'tap'
 import { serve } from '../support/http.ts'
@@ -30,14 +31,20 @@ export async function fakeApi(
   return { writes, objects, kubeconfig: kubeconfigFor(t, url) }
 }
 
+/** A file in a folder of its own, gone with the test. */
+export function scratchFile(t: Test, name: string, text: string) {
+  const folder = mkdtempSync(join(tmpdir(), 'podmint-'))
+  t.teardown(() => rmSync(folder, { recursive: true }))
+  writeFileSync(join(folder, name), text, { mode: 0o700 })
+  return join(folder, name)
+}
+
 export function kubeconfigFor(t: Test, server: string) {
-  const file = join(t.testdir(), 'kubeconfig')
   const config = {
     'current-context': 'test',
     contexts: [{ name: 'test', context: { cluster: 'test', user: 'test' } }],
     clusters: [{ name: 'test', cluster: { server } }],
     users: [{ name: 'test', user: {} }],
   }
-  writeFileSync(file, JSON.stringify(config))
-  return file
+  return scratchFile(t, 'kubeconfig', JSON.stringify(config))
 }

@@ -1,0 +1,110 @@
+// What `podmint setup gcp` prints, run by the real gcloud against a mock of Google's APIs, and read by OpenTofu.
+import { writeFileSync } from 'node:fs'
+import { dirname, join } from 'node:path'
+import t from 'tap'
+import { MINUTE } from '../../src/core/clock.ts'
+import { run } from '../../src/io/program.ts'
+import { scratchFile } from '../setup/fake-api.ts'
+import { ISSUER, LINKED, MANIFESTS, fakeIssuer } from '../setup/issuer.ts'
+import { serve } from '../support/http.ts'
+import { GCLOUD, GCLOUD_ENV, installed } from './installed.ts'
+
+const POOL = '/v1/projects/my-project/locations/global/workloadIdentityPools/on-prem'
+const PROVIDER = `${POOL}/providers/kube`
+const MEMBER =
+  'principal://iam.googleapis.com/projects/42/locations/global/workloadIdentityPools/on-prem/subject/system:serviceaccount:app:web'
+
+const held: Record<string, any> = { '/v1/projects/my-project': { projectNumber: '42' } }
+const masks: string[] = []
+const google = await serve(t, (request, response, text) => {
+  const url = new URL(request.url!, 'http://mock')
+  const [path, method] = decodeURIComponent(url.pathname).split(':') as [string, string?]
+  const send = (body: object, status = 200) =>
+    response.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify(body))
+  if (method === 'getIamPolicy') return send(held[`${path} policy`] ?? { etag: 'ACAB' })
+  if (method === 'setIamPolicy') return send((held[`${path} policy`] = JSON.parse(text).policy))
+  if (request.method === 'GET') {
+    if (path.endsWith('/providers'))
+      return send({ workloadIdentityPoolProviders: held[PROVIDER] ? [held[PROVIDER]] : [] })
+    if (path.includes('/operations/')) return send({ name: path.slice(4), done: true })
+    return held[path] ? send(held[path]) : send({ error: { code: 404, status: 'NOT_FOUND' } }, 404)
+  }
+  const id = [...url.searchParams].find(([name]) => name.endsWith('Id'))?.[1]
+  const name = id ? `${path}/${id}` : path
+  if (id && held[name]) return send({ error: { code: 409, status: 'ALREADY_EXISTS' } }, 409)
+  if (request.method === 'PATCH') masks.push(url.searchParams.get('updateMask')!)
+  held[name] = { ...JSON.parse(text || '{}'), name: name.slice(4) }
+  return send({ name: `${name.slice(4)}/operations/1`, done: true })
+})
+
+const manifests = scratchFile(t, 'accounts.yaml', MANIFESTS)
+const token = scratchFile(t, 'token', 'not-a-token')
+const env = {
+  ...process.env,
+  ...GCLOUD_ENV,
+  PATH: `${dirname(GCLOUD)}:${process.env.PATH}`,
+  CLOUDSDK_CONFIG: dirname(token),
+  CLOUDSDK_AUTH_ACCESS_TOKEN_FILE: token,
+  CLOUDSDK_CORE_CHECK_GCE_METADATA: 'false',
+  ...Object.fromEntries(
+    ['IAM', 'SERVICEUSAGE', 'CLOUDRESOURCEMANAGER'].map((api) => [
+      `CLOUDSDK_API_ENDPOINT_OVERRIDES_${api}`,
+      `${google}/`,
+    ]),
+  ),
+}
+const NAMES = ['--pool=on-prem', '--provider-id=kube']
+
+async function runScript(script: string) {
+  const { status, stderr } = await run('bash', [], { input: script, env, timeoutMs: 5 * MINUTE })
+  if (status !== 0) throw new Error(stderr)
+}
+
+await t.test('gcloud takes every flag, and sends the pool, the provider and the bindings', async (t) => {
+  const cluster = await fakeIssuer(t)
+  await runScript((await cluster.setup(...NAMES, '-f', manifests)).stdout)
+  t.ok(held[POOL])
+  t.equal(held[PROVIDER].oidc.issuerUri, ISSUER)
+  t.same(JSON.parse(held[PROVIDER].oidc.jwksJson), { keys: [cluster.key] })
+  t.equal(held[PROVIDER].attributeMapping['attribute.namespace'], "assertion['kubernetes.io']['namespace']")
+  t.same(held[`/v1/projects/-/serviceAccounts/${LINKED} policy`].bindings, [
+    { role: 'roles/iam.workloadIdentityUser', members: [MEMBER] },
+  ])
+  t.same(held['/v1/projects/billed-project policy'].bindings, [
+    { role: 'roles/serviceusage.serviceUsageConsumer', members: [MEMBER] },
+  ])
+})
+
+await t.test('a rerun replaces the uploaded keys', async (t) => {
+  const rotated = await fakeIssuer(t)
+  await runScript((await rotated.setup(...NAMES)).stdout)
+  t.same(JSON.parse(held[PROVIDER].oidc.jwksJson), { keys: [rotated.key] })
+  t.match(masks.pop(), /oidc\.jwks_?json/i)
+})
+
+await t.test('a rerun with --keys discover takes the uploaded keys off', async (t) => {
+  await runScript((await (await fakeIssuer(t)).setup(...NAMES, '--keys=discover', '--shared')).stdout)
+  t.notOk(held[PROVIDER].oidc.jwksJson)
+  t.match(masks.pop(), /oidc\.jwks_?json/i)
+  t.equal(held[PROVIDER].attributeMapping['attribute.cluster'], "'kube'")
+})
+
+await t.test("the Terraform is formatted, and valid for Google's provider", async (t) => {
+  const cluster = await fakeIssuer(t, 'https://issuer.example/${a}%{b}"\\')
+  for (const flags of [[], ['--pool=fleet', '--shared', '--keys=discover']]) {
+    const { stdout } = await cluster.setup('--terraform', '-f', manifests, ...flags)
+    const folder = dirname(scratchFile(t, 'podmint.tf', stdout))
+    const source = 'google = { source = "registry.terraform.io/hashicorp/google" }'
+    writeFileSync(join(folder, 'versions.tf'), `terraform {\n  required_providers {\n    ${source}\n  }\n}\n`)
+    for (const step of [
+      ['init', `-plugin-dir=${installed('terraform/plugins')}`],
+      ['validate'],
+      ['fmt', '-check', '-diff'],
+    ]) {
+      const result = await run(installed('terraform/bin/tofu'), [`-chdir=${folder}`, ...step], {
+        timeoutMs: 2 * MINUTE,
+      })
+      t.equal(result.status, 0, step[0], result)
+    }
+  }
+})
