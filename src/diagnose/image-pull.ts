@@ -1,9 +1,14 @@
-import type { V1Container, V1Pod, V1SubjectAccessReview } from '@kubernetes/client-node'
+import type {
+  V1ClusterRole,
+  V1Container,
+  V1Pod,
+  V1PolicyRule,
+  V1SubjectAccessReview,
+} from '@kubernetes/client-node'
 import { quotable } from '../core/failure.ts'
 import type { KubeApi } from '../core/kube-api.ts'
 import { fixedPool, parseProvider } from '../core/provider.ts'
-import { type Installation, flagValues, helmUpgrade } from './installation.ts'
-import { kubectl } from './kubectl.ts'
+import { type Installation, OURS, flagValues, helmUpgrade } from './installation.ts'
 import { type Verdict, broken, ok, skipped } from './verdict.ts'
 
 const VERB = 'request-serviceaccounts-token-audience'
@@ -14,8 +19,15 @@ function audienceOf(container: V1Container | undefined): string {
   const provider = flag('provider')
   return (
     flag('audience') ??
-    (provider ? parseProvider(provider).tokenAudience : fixedPool(flag('project-id') ?? 'demo'))
+    (provider ? parseProvider(provider).tokenAudience : fixedPool(flag('project-id') ?? ''))
   )
+}
+
+async function chartRule(api: KubeApi): Promise<V1PolicyRule | undefined> {
+  const { items } = await api.expect<{ items: V1ClusterRole[] }>(
+    `/apis/rbac.authorization.k8s.io/v1/clusterroles?${OURS}`,
+  )
+  return items.flatMap(({ rules }) => rules ?? []).find(({ verbs }) => verbs.includes(VERB))
 }
 
 /** Without the right to ask for the audience, a kubelet pulls with no credentials and shows only a 401. */
@@ -29,13 +41,18 @@ export async function checkImagePull(
   const stuck = [...initContainerStatuses, ...containerStatuses].find(({ state }) =>
     /^(ErrImagePull|ImagePullBackOff)$/.test(state?.waiting?.reason ?? ''),
   )
-  if (installer === undefined && !GOOGLE_REGISTRY.test(stuck?.image ?? '')) {
-    return skipped('the chart does not install the image credential provider')
-  }
+  const rule = await chartRule(api)
+  if (!installer && !rule && !GOOGLE_REGISTRY.test(stuck?.image ?? ''))
+    return skipped('keyless image pulls are off')
 
-  const audience = audienceOf(installer ?? daemon.spec?.containers[0])
+  const audience = installer
+    ? audienceOf(installer)
+    : (rule?.resources?.[0] ?? audienceOf(daemon.spec?.containers[0]))
   const { namespace } = subject?.metadata ?? {}
-  const name = subject?.spec?.serviceAccountName
+  const listed = rule?.resourceNames ?? []
+  const name = subject?.spec?.serviceAccountName ?? listed[0]
+  const leftOut = name !== undefined && listed.length > 0 && !listed.includes(name)
+  if (leftOut && !stuck) return skipped(`keyless image pulls are off for ${name}`)
   const spec = {
     user: `system:node:${daemon.spec?.nodeName}`,
     groups: ['system:nodes', 'system:authenticated'],
@@ -51,12 +68,16 @@ export async function checkImagePull(
   if (!status?.allowed) {
     return broken(
       `nodes may not ask for tokens of ${name ?? 'all ServiceAccounts'} with the audience ${audience}`,
-      helmUpgrade(daemonSet),
+      helmUpgrade(
+        daemonSet,
+        '--set',
+        leftOut ? `imagePulls.serviceAccounts={${[...listed, name].join()}}` : 'imagePulls.enabled=true',
+      ),
     )
   }
   if (stuck === undefined) return ok(`nodes may ask for tokens with the audience ${audience}`)
   return broken(
     `nodes may ask for the audience, yet ${stuck.image} is not pulled (${quotable(stuck.state?.waiting?.message ?? '')})`,
-    `grant roles/artifactregistry.reader, and see ${kubectl({ namespace }, 'describe', `pod/${subject?.metadata?.name}`)}`,
+    `check the image's name, the grant of roles/artifactregistry.reader, and the kubelet's log on ${daemon.spec?.nodeName}`,
   )
 }

@@ -50,7 +50,7 @@ async function resolveName(clock: Clock): Promise<Sighting['name']> {
   }
 }
 
-async function askDaemon(
+export async function askDaemon(
   http: HttpClient,
   clock: Clock,
   endpoint: Endpoint,

@@ -13,7 +13,7 @@ export interface Installation {
   readonly daemons: readonly V1Pod[]
 }
 
-const OURS = 'labelSelector=app.kubernetes.io/name=podmint'
+export const OURS = 'labelSelector=app.kubernetes.io/name=podmint'
 const COMPONENT = 'app.kubernetes.io/component'
 
 export async function findInstallation(
