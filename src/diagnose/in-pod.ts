@@ -20,26 +20,9 @@ export interface Sighting {
 
 const PATIENCE_MS = 4 * SECOND
 const TOKEN_PATH = '/computeMetadata/v1/instance/service-accounts/default/token'
-// cloud-platform covers each of them, so none adds a right.
-const NARROW_SCOPES = [
-  'bigquery',
-  'cloud-platform.read-only',
-  'compute.readonly',
-  'datastore',
-  'devstorage.read_only',
-  'logging.write',
-  'monitoring.read',
-  'monitoring.write',
-  'pubsub',
-  'trace.append',
-]
-
-/** A held token would hide a fault upstream. Scopes that change every second make the daemon mint one. */
-function unusedScopes(clock: Clock): string[] {
-  const bits = (Math.floor(clock.wall() / SECOND) % (2 ** NARROW_SCOPES.length - 1)) + 1
-  const chosen = NARROW_SCOPES.filter((_, index) => (bits >> index) & 1)
-  return [CLOUD_PLATFORM, ...chosen.map((scope) => `https://www.googleapis.com/auth/${scope}`)]
-}
+// A held token would hide a fault upstream. No client asks for these scopes, so the daemon must mint
+// a token, and it lets that go with the probe pod. The first scope covers the second.
+const UNUSED_SCOPES = [CLOUD_PLATFORM, `${CLOUD_PLATFORM}.read-only`]
 
 async function resolveName(clock: Clock): Promise<Sighting['name']> {
   try {
@@ -50,11 +33,7 @@ async function resolveName(clock: Clock): Promise<Sighting['name']> {
   }
 }
 
-export async function askDaemon(
-  http: HttpClient,
-  clock: Clock,
-  endpoint: Endpoint,
-): Promise<Omit<Sighting, 'name'>> {
+export async function askDaemon(http: HttpClient, endpoint: Endpoint): Promise<Omit<Sighting, 'name'>> {
   const get = (path: string): Promise<HttpReply> =>
     http.send(new URL(`http://${formatEndpoint(endpoint)}${path}`), {
       headers: { 'Metadata-Flavor': 'Google' },
@@ -66,7 +45,7 @@ export async function askDaemon(
     if (status === 404 || headers['metadata-flavor'] !== 'Google') {
       return { astray: `another server answers at ${endpoint.host} (HTTP ${status})` }
     }
-    const path = `${TOKEN_PATH}?scopes=${unusedScopes(clock).join(',')}`
+    const path = `${TOKEN_PATH}?scopes=${UNUSED_SCOPES.join(',')}`
     let reply = await get(path)
     // As clients do. A slow exchange goes on, and the second request finds its token.
     if (reply.status === 503) reply = await pause(SECOND).then(() => get(path))
@@ -80,6 +59,6 @@ export async function askDaemon(
 }
 
 export async function lookAround(http: HttpClient, clock: Clock, endpoint: Endpoint): Promise<Sighting> {
-  const [name, daemon] = await Promise.all([resolveName(clock), askDaemon(http, clock, endpoint)])
+  const [name, daemon] = await Promise.all([resolveName(clock), askDaemon(http, endpoint)])
   return { name, ...daemon }
 }

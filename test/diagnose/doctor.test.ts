@@ -10,7 +10,6 @@ import { checkNetworkPolicy, labelsThatMatter } from '../../src/diagnose/network
 import { judge } from '../../src/diagnose/token-path.ts'
 import { HttpClient } from '../../src/io/http.ts'
 import { fakeApi, kubeconfigFor } from '../setup/fake-api.ts'
-import { FakeClock } from '../support/fake-clock.ts'
 import { serve } from '../support/http.ts'
 import { ROOT, runPodmint } from '../support/podmint.ts'
 
@@ -108,27 +107,22 @@ await t.test('a node is served if one of its daemons is ready', async (t) => {
   t.match(check(), { status: 'broken', detail: 'no daemon runs on node a' })
 })
 
-await t.test(
-  'the probe asks only podmint for a token, keeps it, and asks for new scopes each time',
-  async (t) => {
-    const [http, clock, asked] = [new HttpClient(), new FakeClock(), [] as string[]]
-    t.teardown(() => http.close())
-    let whoami = 404
-    const url = await serve(t, (request, response) => {
-      if (request.url!.includes('/token')) asked.push(request.url!)
-      response
-        .writeHead(request.url!.endsWith('whoami') ? whoami : 200, { 'Metadata-Flavor': 'Google' })
-        .end('a-token')
-    })
-    const look = () => askDaemon(http, clock, { host: '127.0.0.1', port: Number(new URL(url).port) })
-    t.same([await look(), asked], [{ astray: 'another server answers at 127.0.0.1 (HTTP 404)' }, []])
-    whoami = 200
-    t.same(await look(), {})
-    await clock.advance(1000)
-    await look()
-    t.equal(new Set(asked).size, 2)
-  },
-)
+await t.test('the probe asks only podmint for a token, and keeps it to itself', async (t) => {
+  const [http, asked] = [new HttpClient(), [] as string[]]
+  t.teardown(() => http.close())
+  let whoami = 404
+  const url = await serve(t, (request, response) => {
+    if (request.url!.includes('/token')) asked.push(request.url!)
+    response
+      .writeHead(request.url!.endsWith('whoami') ? whoami : 200, { 'Metadata-Flavor': 'Google' })
+      .end('a-token')
+  })
+  const look = () => askDaemon(http, { host: '127.0.0.1', port: Number(new URL(url).port) })
+  t.same([await look(), asked], [{ astray: 'another server answers at 127.0.0.1 (HTTP 404)' }, []])
+  whoami = 200
+  t.same(await look(), {})
+  t.equal(asked.length, 1)
+})
 
 await t.test(
   "a provider's condition that refuses the probe is a finding only for a pod of the user's",
