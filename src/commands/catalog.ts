@@ -10,6 +10,7 @@ export const SUMMARIES: Readonly<Record<string, string>> = {
   doctor: 'Find what keeps pods from getting tokens',
   'setup gcp': "Print the commands that make Google trust this cluster's tokens",
   'setup dns': 'Make metadata.google.internal resolve in pods',
+  uninstall: 'Take the rules and the label off every node of a cluster',
   'credential-provider': "Answer the kubelet's request for image pull credentials",
   'node install': 'Put the image credential provider on this node',
   'node uninstall': 'Take all of podmint off this node',

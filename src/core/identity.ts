@@ -59,3 +59,11 @@ export interface Witness {
   refresh(): void
   onChange(listener: () => void): Cancel
 }
+
+/** Told of pods that come and go, so that tokens are ready early and kept no longer than needed. */
+export interface WorkloadObserver {
+  /** A pod was newly scheduled here. */
+  arrived(workload: Workload): void
+  /** The pod ended, or its account changed. */
+  left(podUid: string): void
+}

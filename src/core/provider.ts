@@ -77,3 +77,17 @@ export function emailOf(site: Site, provider: Provider, account: Named, link: Li
     link.googleAccount ?? (link.principalAsEmail ? principalOf(provider, account) : fixedPool(site.projectId))
   )
 }
+
+/** Every identifier that is sure to match. An ordinary pool may map attributes that give more. */
+export function principalsOf(provider: Provider, account: Named & { readonly uid: string }): string[] {
+  const { form, pool, projectNumber, audience } = provider
+  if (form === 'ordinary' || projectNumber === undefined) return [principalOf(provider, account)]
+  const path = poolPath(projectNumber, pool)
+  return [
+    principalOf(provider, account),
+    `principal://${path}/kubernetes.serviceaccount.uid/${account.uid}`,
+    `principalSet://${path}/namespace/${account.namespace}`,
+    `principalSet://${path}/kubernetes.cluster/${audience.slice(audience.indexOf('https://'))}`,
+    principalOf({ ...provider, projectNumber: undefined }, account),
+  ]
+}

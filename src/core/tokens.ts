@@ -64,3 +64,11 @@ export interface IssuerKeys {
   readonly issuer: string
   readonly jwks: { readonly keys: readonly Record<string, unknown>[] }
 }
+
+/** Hears of each token's life, and never sees the token. */
+export interface Audit {
+  minted(workload: Workload, want: Want, tookMs: number): void
+  /** Once for each pod and token. */
+  served(workload: Workload, want: Want): void
+  failed(workload: Workload, want: Want, error: unknown): void
+}

@@ -61,7 +61,7 @@ export async function impersonate(
         return new Failure('denied', `${refused} create it, or correct ${ANNOTATIONS.googleAccount}`)
       return new Failure(
         'denied',
-        `${refused} gcloud iam service-accounts add-iam-policy-binding ${googleAccount} ` +
+        `${refused} gcloud iam service-accounts add-iam-policy-binding projects/-/serviceAccounts/${googleAccount} ` +
           `--role=roles/iam.workloadIdentityUser --member='${principalOf(provider, account)}' --condition=None`,
       )
     },

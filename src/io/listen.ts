@@ -18,6 +18,9 @@ export async function listen(server: Server, endpoint: Endpoint, flag: string): 
   try {
     await once(server.listen({ ...endpoint, backlog: BACKLOG }), 'listening')
   } catch (error) {
+    // `::` stands for every address, also on a kernel without IPv6.
+    if (endpoint.host === '::' && codeOf(error) === 'EAFNOSUPPORT')
+      return listen(server, { ...endpoint, host: '0.0.0.0' }, flag)
     const advice = ADVICE[codeOf(error) ?? ''] ?? messageOf(error)
     throw new Failure('unavailable', `${flag} ${formatEndpoint(endpoint)}: ${advice}`, { cause: error })
   }

@@ -93,6 +93,11 @@ export class KubeClient implements KubeApi {
     }
   }
 
+  /** Whether pings would find a silent server, and since when it has been silent if they did. */
+  liveness(): { pinged: boolean; silentSince: number | undefined } {
+    return { pinged: this.#sessions !== undefined, silentSince: this.#sessions?.silentSince }
+  }
+
   close(): void {
     this.#sessions?.close()
   }

@@ -1,5 +1,6 @@
 import { type ClientHttp2Session, connect } from 'node:http2'
-import type { ConnectionOptions } from 'node:tls'
+import { isIP } from 'node:net'
+import { type ConnectionOptions, type TLSSocket, connect as connectTls } from 'node:tls'
 import { type Cancel, type Clock, SECOND } from '../core/clock.ts'
 
 // A dead peer is found within the sum of the two, well inside the 30 s that a lost pod watch is trusted.
@@ -23,11 +24,20 @@ interface Slot {
 /** The server, or a proxy before it, offers only HTTP/1.1. */
 export class NoHttp2 extends Error {}
 
+/** Node's own dial offers h2 alone, which a server without it answers with a TLS alert. */
+function dial({ hostname, port }: URL, tls: ConnectionOptions): TLSSocket {
+  const host = hostname.replace(/^\[|\]$/g, '')
+  const named = isIP(host) === 0 && { servername: host }
+  return connectTls({ host, port: Number(port || 443), ...named, ...tls, ALPNProtocols: ['h2', 'http/1.1'] })
+}
+
 /** HTTP/2 connections to one server. Another is opened when the others are at the server's stream limit. */
 export class Sessions {
   readonly #origin: string
   readonly #clock: Clock
   readonly #slots = new Set<Slot>()
+  /** When the server was last heard, if it has since gone silent without closing. */
+  silentSince: number | undefined
 
   constructor(origin: string, clock: Clock) {
     this.#origin = origin
@@ -59,11 +69,17 @@ export class Sessions {
   }
 
   #connect(tls: ConnectionOptions): Slot {
-    const session = connect(this.#origin, { ...tls, ALPNProtocols: ['h2', 'http/1.1'] })
-    const giveUp = (): void => session.destroy(new Error('it stopped answering'))
+    const session = connect(this.#origin, { createConnection: (url) => dial(url, tls) })
+    let heardAt = this.#clock.now()
+    const giveUp = (): void => {
+      this.silentSince ??= heardAt
+      session.destroy(new Error('it stopped answering'))
+    }
     let cancel: Cancel = this.#clock.after(ANSWER_WITHIN_MS, giveUp)
     const pingLater = (): void => {
       cancel()
+      heardAt = this.#clock.now()
+      this.silentSince = undefined
       cancel = this.#clock.after(PING_EVERY_MS, () => {
         if (session.destroyed) return
         cancel = this.#clock.after(ANSWER_WITHIN_MS, giveUp)

@@ -19,8 +19,11 @@ function accountUidOf(token: string): unknown {
 /** Asks the API server for tokens that are bound to the workload's pod. */
 export class TokenRequester implements SubjectTokenIssuer {
   readonly #api: KubeApi
+  readonly #bound: boolean
 
-  constructor(api: KubeApi) {
+  /** `bound: false` is for a person's own command, which has no pod and runs on that person's rights. */
+  constructor(api: KubeApi, { bound = true } = {}) {
+    this.#bound = bound
     this.#api = api
   }
 
@@ -30,10 +33,14 @@ export class TokenRequester implements SubjectTokenIssuer {
     const body = {
       apiVersion: 'authentication.k8s.io/v1',
       kind: 'TokenRequest',
+      // The admission policy that confines a daemon to its node selects on this, so kubelets' requests pay nothing.
+      metadata: { labels: { 'app.kubernetes.io/managed-by': 'podmint' } },
       spec: {
         audiences: [audience],
         expirationSeconds: LIFETIME_SECONDS,
-        boundObjectRef: { apiVersion: 'v1', kind: 'Pod', name: pod.name, uid: pod.uid },
+        ...(this.#bound && {
+          boundObjectRef: { apiVersion: 'v1', kind: 'Pod', name: pod.name, uid: pod.uid },
+        }),
       },
     }
     const reply = await this.#api
@@ -45,6 +52,12 @@ export class TokenRequester implements SubjectTokenIssuer {
     if (!reply.ok) {
       const { status, message, retryAfterMs } = reply
       const refused = `${step}: the API server answered ${status} (${message})`
+      if (!this.#bound && [401, 403, 404].includes(status)) {
+        throw new Failure(
+          'denied',
+          `${refused}. Fix: check that it exists, and that you may create serviceaccounts/token`,
+        )
+      }
       if (status === 404 || status === 409)
         throw new Failure('pod-gone', `${refused}; pod ${fullName(pod)} or its account is gone`)
       // The daemon's own rights are no verdict on the pod, so held tokens stay and clients retry.

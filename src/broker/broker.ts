@@ -1,0 +1,237 @@
+import pLimit from 'p-limit'
+import { type Clock, SECOND, sleep, within } from '../core/clock.ts'
+import { Failure } from '../core/failure.ts'
+import type { WorkloadObserver } from '../core/identity.ts'
+import type { Metrics } from '../core/telemetry.ts'
+import {
+  type Audit,
+  DEFAULT_WANT,
+  type Token,
+  type TokenSource,
+  type Tokens,
+  type Want,
+} from '../core/tokens.ts'
+import { type Workload, accountKey, fullName, linkOf } from '../core/workload.ts'
+import { Entry } from './entry.ts'
+import { type Hold, Share } from './share.ts'
+
+export interface BrokerOptions {
+  readonly source: TokenSource
+  readonly clock: Clock
+  readonly metrics: Metrics
+  readonly audit: Audit
+  /** Who shares a token. The pods of one ServiceAccount unless given. */
+  readonly tokenCache?: 'service-account' | 'pod'
+  readonly random?: () => number
+}
+
+export const EXCHANGES_PER_NODE = 64
+// Longer than a caller waits, so that a slow exchange still ends in the cache for the retry.
+const EXCHANGE_DEADLINE_MS = 10 * SECOND
+// How long a refresh may keep waiting those who could have the old token instead.
+const PATIENCE_MS = SECOND
+
+/**
+ * Caches tokens, shares exchanges, and refreshes ahead of expiry the tokens that were asked for.
+ * Through an outage it serves a token until it expires, and retries with back-off.
+ */
+export class Broker implements Tokens, WorkloadObserver {
+  readonly #options: BrokerOptions
+  readonly #clock: Clock
+  readonly #random: () => number
+  readonly #shares = new Map<string, Share>()
+  readonly #entries = new Map<string, Entry>()
+  readonly #inTurn = pLimit(EXCHANGES_PER_NODE)
+  readonly #aborters = new Map<Entry, AbortController>()
+
+  constructor(options: BrokerOptions) {
+    this.#options = options
+    this.#clock = options.clock
+    this.#random = options.random ?? Math.random
+    options.metrics.gauge('podmint_cache_entries', 'Entries in the token cache.', () => this.#entries.size)
+  }
+
+  held({ pod, account }: Workload, want: Want): Token | undefined {
+    const share = this.#shares.get(pod.uid)
+    if (share?.workload.account !== account) return undefined
+    const hold = share.holds.get(want.key)
+    const token = hold?.entry.token
+    return hold && token && this.#clock.now() < hold.entry.refreshAt
+      ? this.#serve(share, hold, token)
+      : undefined
+  }
+
+  async tokenFor(workload: Workload, want: Want, limitMs: number): Promise<Token> {
+    const clock = this.#clock
+    const deadline = clock.now() + limitMs
+    const share = this.#shareOf(workload)
+    const hold = this.#holdOn(share, want)
+    const { entry } = hold
+    entry.asked = true
+
+    for (let waited = false; ; waited = true) {
+      const now = clock.now()
+      if (hold.refusal !== undefined) throw hold.refusal
+      if (!entry.holders.has(share)) throw this.#passing(workload, 'was let go while it was being fetched')
+
+      const token = entry.usable(now)
+      if (token !== undefined) {
+        if (waited || now < entry.refreshAt || now < entry.retryAt) return this.#serve(share, hold, token)
+        const renewal = this.#renew(share, hold)
+        if (now < entry.staleAt || entry.failure !== undefined) return this.#serve(share, hold, token)
+        await within(clock, Math.min((entry.flight?.since ?? now) + PATIENCE_MS, deadline) - now, renewal)
+      } else if (entry.failure !== undefined && now < entry.retryAt) {
+        if (entry.failure.kind !== 'unavailable' || entry.retryAt >= deadline) throw entry.failure
+        await sleep(clock, entry.retryAt - now)
+      } else if (now < deadline) {
+        await within(clock, deadline - now, this.#renew(share, hold))
+      } else {
+        throw entry.failure?.kind === 'unavailable'
+          ? entry.failure
+          : this.#passing(workload, 'is still being fetched: the API server, STS or IAM Credentials is slow')
+      }
+    }
+  }
+
+  /** Fetches the token while the pod's sandbox starts. */
+  arrived(workload: Workload): void {
+    if (workload.account.link instanceof Failure) return
+    const share = this.#shareOf(workload)
+    const hold = this.#holdOn(share, DEFAULT_WANT)
+    if (this.#clock.now() >= hold.entry.refreshAt) void this.#renew(share, hold)
+  }
+
+  left(podUid: string): void {
+    this.#shares.get(podUid)?.holds.clear()
+    this.#shares.delete(podUid)
+  }
+
+  close(): void {
+    for (const uid of this.#shares.keys()) this.left(uid)
+  }
+
+  #passing({ account }: Workload, state: string): Failure {
+    return new Failure(
+      'unavailable',
+      `the token for ServiceAccount ${fullName(account)} ${state}; try again shortly`,
+    )
+  }
+
+  #serve(share: Share, hold: Hold, token: Token): Token {
+    hold.entry.asked = true
+    if (hold.served !== token) {
+      hold.served = token
+      this.#options.audit.served(share.workload, hold.entry.want)
+    }
+    return token
+  }
+
+  #shareOf(workload: Workload): Share {
+    linkOf(workload.account)
+    const { uid } = workload.pod
+    const known = this.#shares.get(uid)
+    if (known?.workload.account === workload.account) return known
+    this.left(uid)
+    const share = new Share(workload, (holder, entry) => this.#release(holder, entry))
+    this.#shares.set(uid, share)
+    return share
+  }
+
+  #holdOn(share: Share, want: Want): Hold {
+    const known = share.holds.get(want.key)
+    if (known !== undefined) {
+      known.refusal = undefined
+      return known
+    }
+    const refusal = share.spend(this.#clock.now())
+    if (refusal !== undefined) throw refusal
+
+    const { pod, account } = share.workload
+    const key = `${accountKey(account)} ${this.#options.tokenCache === 'pod' ? pod.uid : ''} ${want.key}`
+    const entry = this.#entries.get(key) ?? new Entry(key, want)
+    this.#entries.set(key, entry)
+    entry.holders.add(share)
+    const hold = { entry, served: undefined, renewal: undefined, refusal: undefined }
+    share.holds.set(want.key, hold)
+    return hold
+  }
+
+  #release(share: Share, entry: Entry): void {
+    entry.holders.delete(share)
+    if (entry.holders.size > 0) return
+    this.#entries.delete(entry.key)
+    entry.cancelTimer?.()
+    this.#aborters.get(entry)?.abort()
+  }
+
+  /** The pod waits in its own queue before the shared flight starts, so its backlog never holds up another. */
+  #renew(share: Share, hold: Hold): Promise<void> {
+    const { entry } = hold
+    if (entry.flight !== undefined) return entry.flight.done
+    const attempt = async (): Promise<void> => {
+      const now = this.#clock.now()
+      if (entry.flight !== undefined) return entry.flight.done
+      if (!entry.holders.has(share) || now < entry.refreshAt || now < entry.retryAt) return
+      // Renewing a token that is still valid is paced by its lifetime and the back-off.
+      hold.refusal = entry.usable(now) ? undefined : share.spend(now)
+      if (hold.refusal === undefined) await this.#fly(entry, share)
+    }
+    return (hold.renewal ??= share.inTurn(attempt).finally(() => (hold.renewal = undefined)))
+  }
+
+  #fly(entry: Entry, first: Share): Promise<void> {
+    const done = this.#inTurn(() => this.#mint(entry, first)).finally(() => {
+      entry.flight = undefined
+      this.#schedule(entry)
+    })
+    entry.flight = { done, since: this.#clock.now() }
+    return done
+  }
+
+  /** Binds the token to the pod that asked, and to another holder if the API server says that one is gone. */
+  async #mint(entry: Entry, first: Share): Promise<void> {
+    const { source, audit } = this.#options
+    for (;;) {
+      const [share] = entry.holders.has(first) ? [first] : entry.holders
+      if (share === undefined) return
+      const aborter = new AbortController()
+      const cancel = this.#clock.after(EXCHANGE_DEADLINE_MS, () => aborter.abort())
+      this.#aborters.set(entry, aborter)
+      const startedAt = this.#clock.now()
+      try {
+        const token = await source.mint(share.workload, entry.want, aborter.signal)
+        const now = this.#clock.now()
+        if (!(token.expiresAt - now > SECOND)) throw this.#passing(share.workload, 'had expired when it came')
+        entry.succeed(token, now, this.#random)
+        return audit.minted(share.workload, entry.want, now - startedAt)
+      } catch (error) {
+        const failure =
+          error instanceof Failure ? error : this.#passing(share.workload, 'met an internal error')
+        // A prefetch that nobody has asked for fails silently, and is not remembered.
+        if (entry.asked && entry.holders.size > 0) audit.failed(share.workload, entry.want, error)
+        if (failure.kind !== 'pod-gone') {
+          if (entry.asked) entry.fail(failure, this.#clock.now(), this.#random)
+          return
+        }
+        const hold = share.holds.peek(entry.want.key)
+        if (hold?.entry === entry) {
+          hold.refusal = failure
+          share.holds.delete(entry.want.key)
+        }
+      } finally {
+        cancel()
+        this.#aborters.delete(entry)
+      }
+    }
+  }
+
+  #schedule(entry: Entry): void {
+    entry.cancelTimer?.()
+    const due = Math.max(entry.refreshAt, entry.retryAt)
+    if (entry.holders.size === 0 || entry.want.kind === 'id' || entry.usable(due) === undefined) return
+    entry.cancelTimer = this.#clock.after(due - this.#clock.now(), () => {
+      const [share] = entry.holders
+      if (share !== undefined && entry.asked && entry.flight === undefined) void this.#fly(entry, share)
+    })
+  }
+}

@@ -1,0 +1,51 @@
+import { LRUCache } from 'lru-cache'
+import { type Clock, MINUTE } from '../core/clock.ts'
+import { messageOf } from '../core/failure.ts'
+import { type KubeApi, kubePath } from '../core/kube-api.ts'
+import type { Log } from '../core/telemetry.ts'
+import type { Pod } from '../core/workload.ts'
+
+export interface DenialEventOptions {
+  readonly api: KubeApi
+  readonly nodeName: string
+  readonly clock: Clock
+  readonly log: Log
+}
+
+const EVERY_MS = 5 * MINUTE
+const MAX_MESSAGE_CHARS = 1024
+
+/** Puts a denial where `kubectl describe pod` shows it, since clients rarely do. One per pod every 5 minutes. */
+export function denialEvents({
+  api,
+  nodeName,
+  clock,
+  log,
+}: DenialEventOptions): (pod: Pod, reason: string) => void {
+  const reportedAt = new LRUCache<string, number>({ max: 2048 })
+  return ({ namespace, name, uid }, reason) => {
+    if (clock.now() - (reportedAt.get(uid) ?? -Infinity) < EVERY_MS) return
+    reportedAt.set(uid, clock.now())
+    const timestamp = new Date(clock.wall()).toISOString()
+    const body = {
+      apiVersion: 'v1',
+      kind: 'Event',
+      metadata: { generateName: 'podmint-' },
+      involvedObject: { apiVersion: 'v1', kind: 'Pod', namespace, name, uid },
+      type: 'Warning',
+      reason: 'TokenDenied',
+      // The fix is at the end, so a long message loses its middle.
+      message:
+        reason.length > MAX_MESSAGE_CHARS ? `${reason.slice(0, 400)} ... ${reason.slice(-600)}` : reason,
+      source: { component: 'podmint', host: nodeName },
+      firstTimestamp: timestamp,
+      lastTimestamp: timestamp,
+      count: 1,
+    }
+    api
+      .expect(kubePath`/api/v1/namespaces/${namespace}/events`, { method: 'POST', body })
+      .catch((error: unknown) =>
+        log.warn({ reason: messageOf(error) }, 'a denial could not be recorded as an Event'),
+      )
+  }
+}

@@ -1,0 +1,140 @@
+import { type Cancel, type Clock, SECOND, backoffMs, sleep } from '../core/clock.ts'
+import { Failure, messageOf } from '../core/failure.ts'
+import type { Mirror } from '../core/identity.ts'
+import { type KubeClient, refusalOf } from './client.ts'
+import { type KubeObject, type WatchEvent, watchDecoder } from './watch-events.ts'
+
+export interface ReflectorOptions<O, T> {
+  readonly client: Pick<KubeClient, 'request' | 'stream' | 'liveness'>
+  readonly clock: Clock
+  /** A collection with its selector, such as `/api/v1/pods?fieldSelector=...`. */
+  readonly path: string
+  readonly convert: (object: O) => T
+  readonly mirror: Mirror<T>
+  /** Each watch is asked to last between this and twice this, so that renewals spread out. */
+  readonly watchSeconds: number
+  readonly onFailure: (failure: Failure) => void
+  readonly random?: () => number
+}
+
+// Without pings, only the end of a watch shows that the server is still there.
+const UNPINGED_WATCH_SECONDS = 10
+// How long after its time a watch or a list may still be open.
+const OVERDUE_MS = 10 * SECOND
+const LIST_MS = 30 * SECOND
+
+/** Keeps a mirror in step with a collection: list, watch, and after any fault list again. */
+class Reflector<O, T> {
+  readonly #options: ReflectorOptions<O, T>
+  readonly #random: () => number
+  #aborter = new AbortController()
+  #stopped = false
+  #version: string | undefined
+
+  constructor(options: ReflectorOptions<O, T>) {
+    this.#options = options
+    this.#random = options.random ?? Math.random
+  }
+
+  stop(): void {
+    this.#stopped = true
+    this.#aborter.abort()
+  }
+
+  async run(): Promise<void> {
+    const { client, clock, mirror, onFailure } = this.#options
+    let failures = 0
+    while (!this.#stopped) {
+      const startedAt = clock.now()
+      let leastPauseMs = 0
+      try {
+        if (this.#version === undefined) await this.#bounded(LIST_MS, (signal) => this.#list(signal))
+        const base = client.liveness().pinged ? this.#options.watchSeconds : UNPINGED_WATCH_SECONDS
+        const seconds = Math.round(base * (1 + this.#random()))
+        await this.#bounded(seconds * SECOND + OVERDUE_MS, (signal) => this.#watch(seconds, signal))
+        if (clock.now() - startedAt >= SECOND) {
+          failures = 0
+          continue
+        }
+        // A server that ends every watch at once shows nothing either.
+        if (failures > 2) this.#version = undefined
+      } catch (error) {
+        if (this.#stopped) return
+        const failure =
+          error instanceof Failure
+            ? error
+            : new Failure('unavailable', `the watch broke (${messageOf(error)})`)
+        // A restored etcd can be behind the version that we hold, so only a new list is certain.
+        this.#version = undefined
+        if (clock.now() - startedAt >= LIST_MS) failures = 0
+        leastPauseMs = failure.retryAfterMs ?? 0
+        mirror.lost(client.liveness().silentSince ?? clock.now(), failure.message)
+        onFailure(failure)
+      }
+      const pauseMs = Math.max(backoffMs(++failures, 200, 5 * SECOND, this.#random), leastPauseMs)
+      await this.#bounded(pauseMs + OVERDUE_MS, (signal) => sleep(clock, pauseMs, signal))
+    }
+  }
+
+  async #bounded(limitMs: number, work: (signal: AbortSignal) => Promise<void>): Promise<void> {
+    if (this.#stopped) return
+    const aborter = (this.#aborter = new AbortController())
+    const cancel = this.#options.clock.after(limitMs, () => aborter.abort())
+    try {
+      await work(aborter.signal)
+    } finally {
+      cancel()
+    }
+  }
+
+  /** Without a resourceVersion, because a list from a cache could bring back a pod that is gone. */
+  async #list(signal: AbortSignal): Promise<void> {
+    const { client, path, convert, mirror } = this.#options
+    const reply = await client.request<KubeObject & { items?: O[] | null }>(path, { signal })
+    if (!reply.ok) throw refusalOf(`list ${path}`, reply)
+    const { metadata, items } = reply.body
+    if (!metadata?.resourceVersion || items === undefined)
+      throw new Failure('unavailable', `list ${path}: the reply is no list`)
+    if (this.#stopped) return
+    mirror.replace((items ?? []).map(convert))
+    mirror.regained()
+    this.#version = metadata.resourceVersion
+  }
+
+  async #watch(seconds: number, signal: AbortSignal): Promise<void> {
+    const { client, path } = this.#options
+    const from = encodeURIComponent(this.#version ?? '')
+    const query = `watch=1&allowWatchBookmarks=true&resourceVersion=${from}&timeoutSeconds=${seconds}`
+    const reply = await client.stream(`${path}&${query}`, { signal })
+    if (!reply.ok && reply.status === 410) return void (this.#version = undefined)
+    if (!reply.ok) throw refusalOf(`watch ${path}`, reply)
+
+    const decode = watchDecoder((event) => this.#apply(event))
+    for await (const text of reply.body.setEncoding('utf8')) {
+      decode(text as string)
+      if (this.#version === undefined) return
+    }
+    if (signal.aborted) throw new Failure('unavailable', `watch ${path}: it did not end on time`)
+  }
+
+  #apply({ type, object }: WatchEvent): void {
+    const { convert, mirror, path } = this.#options
+    if (this.#stopped || this.#version === undefined) return
+    if (type === 'ERROR') {
+      if (object.code !== 410)
+        throw new Failure('unavailable', `watch ${path}: the API server sent error ${Number(object.code)}`)
+      // The history since our version has been compacted away.
+      this.#version = undefined
+      return
+    }
+    if (type === 'DELETED') mirror.remove(convert(object as O))
+    else if (type !== 'BOOKMARK') mirror.put(convert(object as O))
+    this.#version = object.metadata?.resourceVersion
+  }
+}
+
+export function reflect<O, T>(options: ReflectorOptions<O, T>): Cancel {
+  const reflector = new Reflector(options)
+  void reflector.run()
+  return () => reflector.stop()
+}

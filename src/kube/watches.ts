@@ -1,0 +1,42 @@
+// All that the daemon watches. Each watch is narrowed to this node or to one object.
+import type { V1Node } from '@kubernetes/client-node'
+import type { Cancel } from '../core/clock.ts'
+import type { Mirror } from '../core/identity.ts'
+import { kubePath } from '../core/kube-api.ts'
+import { toPod, toServiceAccount } from '../core/kube-objects.ts'
+import type { Named, Pod, ServiceAccount } from '../core/workload.ts'
+import { type ReflectorOptions, reflect } from './reflector.ts'
+
+export type WatchOptions = Pick<
+  ReflectorOptions<unknown, unknown>,
+  'client' | 'clock' | 'onFailure' | 'random'
+>
+
+// A stalled pod watch must be noticed soon. There are a hundred of the others, so they renew rarely.
+const POD_WATCH_SECONDS = 300
+const OBJECT_WATCH_SECONDS = 1800
+
+export function watchPods(options: WatchOptions, nodeName: string, mirror: Mirror<Pod>): Cancel {
+  const path = kubePath`/api/v1/pods?fieldSelector=${`spec.nodeName=${nodeName}`}`
+  return reflect({ ...options, path, mirror, convert: toPod, watchSeconds: POD_WATCH_SECONDS })
+}
+
+export function watchAccount(
+  options: WatchOptions,
+  { namespace, name }: Named,
+  mirror: Mirror<ServiceAccount>,
+): Cancel {
+  const path = kubePath`/api/v1/namespaces/${namespace}/serviceaccounts?fieldSelector=${`metadata.name=${name}`}`
+  return reflect({ ...options, path, mirror, convert: toServiceAccount, watchSeconds: OBJECT_WATCH_SECONDS })
+}
+
+export function watchNode(options: WatchOptions, name: string, mirror: Mirror<V1Node>): Cancel {
+  const path = kubePath`/api/v1/nodes?fieldSelector=${`metadata.name=${name}`}`
+  // The list of images alone can be larger than all else that the daemon holds of a node.
+  const convert = ({ metadata, spec, status }: V1Node): V1Node => ({
+    metadata,
+    spec,
+    status: { addresses: status?.addresses, nodeInfo: status?.nodeInfo },
+  })
+  return reflect({ ...options, path, mirror, convert, watchSeconds: OBJECT_WATCH_SECONDS })
+}

@@ -1,0 +1,108 @@
+import { LRUCache } from 'lru-cache'
+import { type Clock, SECOND } from '../core/clock.ts'
+import { Failure } from '../core/failure.ts'
+import type { Caller } from '../core/identity.ts'
+import type { Metrics } from '../core/telemetry.ts'
+import type { Token, Tokens, Want } from '../core/tokens.ts'
+import { ANNOTATIONS, type Workload, fullName, linkOf } from '../core/workload.ts'
+import { type Answer, JSON_TYPE, TEXT, answer } from './answer.ts'
+
+export interface TokenAnswerOptions {
+  readonly tokens: Tokens
+  readonly clock: Clock
+  readonly metrics: Metrics
+}
+
+// Python's client gives up after 3 s. The rest is room for a busy event loop.
+const ANSWER_WITHIN_MS = 2400
+// What these paths ask for does not depend on who asks.
+const OWN_ACCOUNT = '/computeMetadata/v1/instance/service-accounts/default/'
+
+export class TokenAnswers {
+  readonly #tokens: Tokens
+  readonly #clock: Clock
+  readonly #observeWait: (seconds: number) => void
+  /** URLs that the routes have resolved before. */
+  readonly #wants = new LRUCache<string, Want>({ max: 128 })
+  readonly #prebuilt = new WeakMap<Token, { secondsLeft: number; answer: Answer }>()
+
+  constructor({ tokens, clock, metrics }: TokenAnswerOptions) {
+    this.#tokens = tokens
+    this.#clock = clock
+    this.#observeWait = metrics.histogram(
+      'podmint_token_wait_seconds',
+      'Time that token requests took which could not be answered straight from the cache.',
+      [0.005, 0.02, 0.1, 0.25, 0.5, 1, 2, 2.5],
+    )
+  }
+
+  /** The way of nearly every request: a known URL, a known caller and a cached token. */
+  cached(url: string, caller: Caller): Answer | undefined {
+    const want = this.#wants.get(url)
+    const workload = want && caller.now()
+    const token = workload && this.#tokens.held(workload, want)
+    return token && this.#answerWith(token, want)
+  }
+
+  async fetch(
+    url: string,
+    want: Want,
+    caller: Caller,
+    workload: Workload,
+    arrivedAt: number,
+  ): Promise<Answer> {
+    if (url.startsWith(OWN_ACCOUNT)) this.#wants.set(url, want)
+    try {
+      return this.#answerWith(await this.tokenFor(want, caller, workload, arrivedAt), want)
+    } finally {
+      this.#observeWait((this.#clock.now() - arrivedAt) / SECOND)
+    }
+  }
+
+  async tokenFor(want: Want, caller: Caller, workload: Workload, arrivedAt: number): Promise<Token> {
+    const { pod, account } = workload
+    // gcloud asks for this before any access token, and takes only 200 or 404.
+    if (want.kind === 'id' && linkOf(account).googleAccount === undefined) {
+      const fix = `annotate ServiceAccount ${fullName(account)} with ${ANNOTATIONS.googleAccount}`
+      throw new Failure('not-found', `an ID token needs a Google service account; ${fix}`)
+    }
+    // An exchange can take seconds. By its end the pod may be gone and its address reassigned.
+    const checkCaller = (): void => {
+      const current = caller.now()
+      if (current?.pod.uid !== pod.uid || current.account !== account) {
+        throw new Failure(
+          'unavailable',
+          'the pod at this address, or its ServiceAccount, has changed; try again',
+        )
+      }
+    }
+    checkCaller()
+    const token = await this.#tokens.tokenFor(
+      workload,
+      want,
+      arrivedAt + ANSWER_WITHIN_MS - this.#clock.now(),
+    )
+    checkCaller()
+    return token
+  }
+
+  secondsLeft(token: Token): number {
+    return Math.max(Math.floor((token.expiresAt - this.#clock.now()) / SECOND), 1)
+  }
+
+  #answerWith(token: Token, want: Want): Answer {
+    const secondsLeft = this.secondsLeft(token)
+    const prebuilt = this.#prebuilt.get(token)
+    if (prebuilt?.secondsLeft === secondsLeft) return prebuilt.answer
+    const built =
+      want.kind === 'id'
+        ? answer(200, TEXT, token.value)
+        : answer(
+            200,
+            JSON_TYPE,
+            JSON.stringify({ access_token: token.value, expires_in: secondsLeft, token_type: 'Bearer' }),
+          )
+    this.#prebuilt.set(token, { secondsLeft, answer: built })
+    return built
+  }
+}

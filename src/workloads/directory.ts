@@ -1,0 +1,246 @@
+import { type Cancel, type Clock, SECOND } from '../core/clock.ts'
+import type { Caller, Connection, Identifier, Mirror, Witness, WorkloadObserver } from '../core/identity.ts'
+import { Listeners } from '../core/listeners.ts'
+import type { Metrics } from '../core/telemetry.ts'
+import { type Pod, type Workload, fullName } from '../core/workload.ts'
+import { Accounts, type FollowAccount } from './accounts.ts'
+import { AddressBook } from './address-book.ts'
+import { PinnedCaller, type Verdict } from './caller.ts'
+
+export interface DirectoryOptions {
+  readonly followAccount: FollowAccount
+  readonly clock: Clock
+  readonly metrics: Metrics
+  readonly witness?: Witness | undefined
+  /** Finds the UID of the pod that owns a socket on the node itself. Without it, host-network pods get no token. */
+  readonly hostCallers?: ((connection: Connection) => Promise<string | undefined>) | undefined
+}
+
+interface Resident {
+  pod: Pod
+  workload: Workload | undefined
+  /** Newly scheduled, and the observer has not been told yet. */
+  arriving: boolean
+}
+
+// How long addresses in the API are believed after the pod watch was lost.
+const TRUST_MS = 30 * SECOND
+
+const wait = (why: string): Verdict => ({ outcome: { kind: 'unavailable', why } })
+const deny = (why: string): Verdict => ({ outcome: { kind: 'denied', why } })
+
+/** The unfinished pods of this node. It is fed as a Mirror, and says who is behind a connection. */
+export class PodDirectory implements Identifier, Mirror<Pod> {
+  readonly #options: DirectoryOptions
+  readonly #residents = new Map<string, Resident>()
+  readonly #addresses = new AddressBook()
+  readonly #accounts: Accounts
+  readonly #listeners = new Listeners()
+  #observer: WorkloadObserver | undefined
+  #listed = false
+  #lost: { since: number; reason: string } | undefined
+  #version = 0
+
+  constructor(options: DirectoryOptions) {
+    this.#options = options
+    const { witness, metrics } = options
+    this.#accounts = new Accounts(options.followAccount, (podUids) => {
+      for (const uid of podUids) this.#link(uid)
+      this.#changed()
+    })
+    if (witness !== undefined) {
+      const record = (): void => {
+        this.#addresses.record(witness.attachments(), this.#current)
+        this.#changed()
+      }
+      witness.onChange(record)
+      record()
+    }
+    metrics.gauge('podmint_pods', 'Unfinished pods on this node.', () => this.#residents.size)
+    metrics.gauge('podmint_service_accounts', 'ServiceAccounts being watched.', () => this.#accounts.size)
+    metrics.gauge('podmint_pod_watch_up', "1 while this node's pods are being followed.", () =>
+      Number(this.#current),
+    )
+    metrics.gauge(
+      'podmint_unwitnessed_pods',
+      'Pods with an address that the CNI cache does not know.',
+      () => this.unwitnessed,
+    )
+  }
+
+  get version(): number {
+    return this.#lost === undefined ? this.#version : NaN
+  }
+
+  get unwitnessed(): number {
+    return this.#addresses.countUnwitnessed()
+  }
+
+  get #current(): boolean {
+    return this.#listed && this.#lost === undefined
+  }
+
+  observe(observer: WorkloadObserver): void {
+    this.#observer = observer
+  }
+
+  onChange(listener: () => void): Cancel {
+    return this.#listeners.add(listener)
+  }
+
+  open(connection: Connection): Caller {
+    const { witness, hostCallers, clock } = this.#options
+    const { address } = connection
+    witness?.refresh()
+    if (
+      hostCallers &&
+      (address === connection.localAddress || this.#addresses.claimOn(address).by === 'node')
+    ) {
+      return new PinnedCaller(this.#judgeByOwner(hostCallers(connection)), this, clock)
+    }
+    return new PinnedCaller(() => this.#judge(address), this, clock)
+  }
+
+  replace(pods: readonly Pod[]): void {
+    const uids = new Set(pods.map(({ uid }) => uid))
+    // Newcomers first, so that an account which passes from one pod to another is not read again.
+    for (const pod of pods) this.#admit(pod)
+    for (const uid of this.#residents.keys()) if (!uids.has(uid)) this.#evict(uid)
+    this.#listed = true
+    this.#changed()
+  }
+
+  put(pod: Pod): void {
+    this.#admit(pod)
+    this.#changed()
+  }
+
+  remove({ uid }: Pod): void {
+    this.#evict(uid)
+    this.#changed()
+  }
+
+  lost(since: number, reason: string): void {
+    this.#lost = { since: this.#lost?.since ?? since, reason }
+  }
+
+  regained(): void {
+    this.#lost = undefined
+    this.#changed()
+  }
+
+  #changed(): void {
+    this.#version++
+    this.#listeners.notify()
+  }
+
+  #admit(pod: Pod): void {
+    const known = this.#residents.get(pod.uid)
+    // The API never changes these under one UID, but an edited manifest can.
+    const remade =
+      known && (known.pod.accountName !== pod.accountName || known.pod.hostNetwork !== pod.hostNetwork)
+    if (pod.phase === 'finished' || remade) this.#evict(pod.uid)
+    if (pod.phase === 'finished') return
+
+    this.#addresses.put(pod)
+    if (known !== undefined && !remade) known.pod = pod
+    else {
+      // Pods of the first list were running before, and a rollout must not fetch all their tokens at once.
+      this.#residents.set(pod.uid, {
+        pod,
+        workload: undefined,
+        arriving: this.#listed && pod.phase === 'live',
+      })
+      if (this.#isServable(pod)) this.#accounts.retain(pod)
+    }
+    this.#link(pod.uid)
+  }
+
+  #evict(uid: string): void {
+    const resident = this.#residents.get(uid)
+    if (resident === undefined) return
+    this.#residents.delete(uid)
+    this.#addresses.remove(uid)
+    this.#accounts.release(resident.pod)
+    this.#observer?.left(uid)
+  }
+
+  #isServable({ accountName, hostNetwork }: Pod): boolean {
+    return accountName !== '' && (!hostNetwork || this.#options.hostCallers !== undefined)
+  }
+
+  /** Brings a pod's workload in line with its account. */
+  #link(uid: string): void {
+    const resident = this.#residents.get(uid)
+    if (resident === undefined || !this.#isServable(resident.pod)) return
+    const { state } = this.#accounts.of(resident.pod)
+    if (resident.workload !== undefined && resident.workload.account !== state) this.#observer?.left(uid)
+    resident.workload = typeof state === 'string' ? undefined : { pod: resident.pod, account: state }
+    if (resident.workload !== undefined && resident.arriving) {
+      resident.arriving = false
+      this.#observer?.arrived(resident.workload)
+    }
+  }
+
+  #judge(address: string): Verdict {
+    const claim = this.#addresses.claimOn(address)
+    const lost = this.#lost
+    const trouble = lost === undefined ? '' : `; the pod watch is down: ${lost.reason}`
+    switch (claim.by) {
+      case 'witness':
+        return this.#judgePod(claim.uid)
+      case 'api':
+        if (lost !== undefined && this.#options.clock.now() - lost.since > TRUST_MS) {
+          return wait(`${address} may have changed hands${trouble}. Tokens return with the API server`)
+        }
+        return { ...this.#judgePod(claim.uid), doubtful: claim.doubtful }
+      case 'node':
+        return deny(
+          `${address} is the node's address, which host-network pods share, so it identifies no pod; run without hostNetwork`,
+        )
+      case 'several':
+        return wait(`more than one live pod claims the address ${address}${trouble}; try again shortly`)
+      case 'nobody':
+        return wait(
+          `no live pod on this node has the address ${address}${trouble}; try again shortly, ` +
+            'and check that no proxy or NAT hides the address of the pod',
+        )
+    }
+  }
+
+  #judgeByOwner(lookup: Promise<string | undefined>): () => Verdict {
+    let judge = (): Verdict => wait('the owner of the calling socket is not known yet; try again shortly')
+    const refusal = deny('the calling socket belongs to no host-network pod on this node')
+    const settle = (uid: string | undefined): void => {
+      judge = () =>
+        uid === undefined || this.#residents.get(uid)?.pod.hostNetwork === false
+          ? refusal
+          : this.#judgePod(uid)
+      this.#changed()
+    }
+    lookup.then(settle, () => settle(undefined))
+    return () => judge()
+  }
+
+  #judgePod(uid: string): Verdict {
+    const resident = this.#residents.get(uid)
+    if (resident === undefined) {
+      const trouble = this.#lost === undefined ? '' : `; the pod watch is down: ${this.#lost.reason}`
+      return {
+        uid,
+        ...wait(`the API server shows no live pod with the caller's UID ${uid}${trouble}; try again shortly`),
+      }
+    }
+    const { pod, workload } = resident
+    if (workload !== undefined) return { uid, outcome: workload }
+    if (!this.#isServable(pod))
+      return { uid, ...deny(`pod ${fullName(pod)} has no ServiceAccount or no network of its own`) }
+
+    const { state, trouble = 'the API server has not answered yet' } = this.#accounts.of(pod)
+    const account = `ServiceAccount ${pod.namespace}/${pod.accountName} of pod ${pod.name}`
+    if (state === 'loading')
+      return { uid, ...wait(`${account} could not be read (${trouble}); try again shortly`) }
+    const fix = `kubectl -n ${pod.namespace} create serviceaccount ${pod.accountName}`
+    return { uid, ...deny(`${account} does not exist. Fix: ${fix}`) }
+  }
+}
