@@ -45,9 +45,7 @@ export async function checkImagePull(
   if (!installer && !rule && !GOOGLE_REGISTRY.test(stuck?.image ?? ''))
     return skipped('keyless image pulls are off')
 
-  const audience = installer
-    ? audienceOf(installer)
-    : (rule?.resources?.[0] ?? audienceOf(daemon.spec?.containers[0]))
+  const audience = rule?.resources?.[0] ?? audienceOf(installer ?? daemon.spec?.containers[0])
   const { namespace } = subject?.metadata ?? {}
   const listed = rule?.resourceNames ?? []
   const name = subject?.spec?.serviceAccountName ?? listed[0]

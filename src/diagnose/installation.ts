@@ -21,7 +21,9 @@ export async function findInstallation(
   node: string | undefined,
 ): Promise<Installation | undefined> {
   const { items: sets } = await api.expect<{ items: V1DaemonSet[] }>(`/apis/apps/v1/daemonsets?${OURS}`)
-  const daemonSet = sets.find(({ metadata }) => metadata?.labels?.[COMPONENT] === 'daemon')
+  const setOf = (component: string): V1DaemonSet | undefined =>
+    sets.find(({ metadata }) => metadata?.labels?.[COMPONENT] === component)
+  const daemonSet = setOf('daemon')
   if (daemonSet === undefined) return undefined
   const { status } = daemonSet
   const allReady = status?.numberReady === status?.desiredNumberScheduled
@@ -33,11 +35,8 @@ export async function findInstallation(
       : ''
   const path = `/api/v1/namespaces/${daemonSet.metadata?.namespace}/pods?${OURS},${COMPONENT}=daemon${scope}`
   const { items } = await api.expect<{ items: V1Pod[] }>(path)
-  const installer = sets
-    .flatMap(({ spec }) =>
-      [spec?.template.spec?.initContainers ?? [], spec?.template.spec?.containers ?? []].flat(),
-    )
-    .find(({ args }) => args?.[0] === 'node' && args[1] === 'install')
+  const plugin = setOf('image-pulls')?.spec?.template.spec?.containers[0]
+  const installer = flagValues(plugin, 'uninstall').includes('true') ? undefined : plugin
   return { daemonSet, installer, daemons: items.filter(({ metadata }) => !metadata?.deletionTimestamp) }
 }
 
