@@ -3,6 +3,7 @@ import { once } from 'node:events'
 import { constants } from 'node:os'
 import { isatty } from 'node:tty'
 import { codeOf, messageOf, quotable } from '../core/failure.ts'
+import type { Variables } from './environment.ts'
 
 const FROM_KEYBOARD: readonly NodeJS.Signals[] = ['SIGINT', 'SIGQUIT']
 const PASSED_ON: readonly NodeJS.Signals[] = [...FROM_KEYBOARD, 'SIGTERM', 'SIGHUP', 'SIGUSR1', 'SIGUSR2']
@@ -10,7 +11,7 @@ const PASSED_ON: readonly NodeJS.Signals[] = [...FROM_KEYBOARD, 'SIGTERM', 'SIGH
 /** Runs a command on this process's own streams, and gives its exit status as a shell would. */
 export async function runChild(
   [program = '', ...args]: readonly string[],
-  env: NodeJS.ProcessEnv,
+  variables: Variables,
 ): Promise<number> {
   // A terminal signals the command itself, and many programs take a second Ctrl-C as "quit now".
   const onTerminal = [0, 1, 2].some((descriptor) => isatty(descriptor))
@@ -20,7 +21,7 @@ export async function runChild(
   }
   for (const signal of PASSED_ON) process.on(signal, passOn)
   try {
-    child = spawn(program, args, { env, stdio: 'inherit' })
+    child = spawn(program, args, { env: { ...process.env, ...variables }, stdio: 'inherit' })
     const [status, signal] = (await once(child, 'exit')) as [number | null, NodeJS.Signals]
     return status ?? 128 + constants.signals[signal]
   } catch (error) {

@@ -38,7 +38,7 @@ export class ClientEnvironment {
     }
   }
 
-  variablesFor(server: Endpoint): Variables {
+  variablesFor(server: Endpoint, offlineUrl: string | undefined): Variables {
     const endpoint = reachable(server)
     const address = formatEndpoint(endpoint)
     const names = Object.keys(this.#env)
@@ -53,6 +53,7 @@ export class ClientEnvironment {
       GCE_METADATA_ROOT: address,
       METADATA_SERVER_DETECTION: 'assume-present',
       CLOUDSDK_CONFIG: this.#gcloudConfig,
+      PODMINT_OFFLINE_URL: offlineUrl,
       ...(this.#home !== undefined && { HOME: this.#home }),
       // A proxy would see the tokens, and would be taken for the caller.
       ...(names.some((name) => /^(https?|all)_proxy$/i.test(name)) && {
