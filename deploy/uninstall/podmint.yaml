@@ -213,12 +213,15 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           volumeMounts:
             - {name: run, mountPath: /run/podmint}
-            - {name: cni, mountPath: /var/lib/cni, readOnly: true}
+            - {name: cni-0, mountPath: /var/lib/cni/results, readOnly: true}
+            - {name: cni-1, mountPath: /var/lib/cni/cache, readOnly: true}
       volumes:
         - name: run
           emptyDir: {medium: Memory, sizeLimit: 1Mi}
-        - name: cni
-          hostPath: {path: /var/lib/cni, type: DirectoryOrCreate}
+        - name: cni-0
+          hostPath: {path: /var/lib/cni/results, type: DirectoryOrCreate}
+        - name: cni-1
+          hostPath: {path: /var/lib/cni/cache, type: DirectoryOrCreate}
 
 ---
 # Source: podmint/templates/dns.yaml

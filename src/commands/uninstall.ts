@@ -1,13 +1,13 @@
 import { SECOND } from '../core/clock.ts'
 import { parseFullName } from '../core/workload.ts'
-import { defineCommand, integer, optional, withDefault } from './command.ts'
+import { defineCommand, integer, optional, repeated, withDefault } from './command.ts'
 import { kubeconfig } from './flags.ts'
 
 export const command = defineCommand({
   flags: {
     kubeconfig,
     daemonSet: withDefault(
-      optional({ value: 'NS/NAME', help: "podmint's DaemonSet", parse: parseFullName }),
+      repeated({ value: 'NS/NAME', help: 'a DaemonSet of podmint', parse: parseFullName }),
       'podmint/podmint',
     ),
     timeout: withDefault(
@@ -20,6 +20,7 @@ export const command = defineCommand({
   async run(values) {
     const { uninstallEverywhere } = await import('../compose/uninstall.ts')
     const nodes = await uninstallEverywhere(values.kubeconfig, values.daemonSet, values.timeout * SECOND)
-    console.log(`Took the rules and the label off ${nodes} node(s). The DaemonSet can now be deleted.`)
+    for (const [name, count] of nodes)
+      console.log(`${name} has cleaned ${count} node(s), and can now be deleted.`)
   },
 })

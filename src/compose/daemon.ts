@@ -1,16 +1,26 @@
+import { existsSync, readdirSync } from 'node:fs'
 import manifest from '../../package.json' with { type: 'json' }
 import { type Endpoint, formatEndpoint } from '../core/address.ts'
-import { type Cancel, type Clock, MINUTE, systemClock } from '../core/clock.ts'
+import { type Cancel, type Clock, HOUR, MINUTE, systemClock } from '../core/clock.ts'
+import { messageOf } from '../core/failure.ts'
 import { type Provider, type Site, providerFor } from '../core/provider.ts'
 import type { Log } from '../core/telemetry.ts'
 import { type UpstreamChoice, type Upstreams, googleUpstreams, offlineUpstreams } from '../core/upstreams.ts'
+import type { Guard } from '../intercept/features.ts'
+import { onceFree, unlessTaken } from '../intercept/handover.ts'
+import type { Interception } from '../intercept/interception.ts'
+import { METADATA_PORT } from '../intercept/redirect.ts'
+import { rulesExist } from '../intercept/tables.ts'
+import { readyFile } from '../io/ready-file.ts'
 import { untilStopped } from '../io/signals.ts'
+import { podOfSocket } from '../io/socket-owner.ts'
 import { KubeClient } from '../kube/client.ts'
 import { daemonConfig } from '../kube/config.ts'
 import { denialEvents } from '../kube/denial-events.ts'
 import { readIssuerKeys } from '../kube/issuer.ts'
+import { markNode } from '../kube/node-marks.ts'
 import { TokenRequester } from '../kube/token-request.ts'
-import { startAdmin } from '../telemetry/admin.ts'
+import { type Admin, type AdminOptions, startAdmin } from '../telemetry/admin.ts'
 import { limitedLog } from '../telemetry/limited-log.ts'
 import { createLog } from '../telemetry/log.ts'
 import { PrometheusMetrics } from '../telemetry/metrics.ts'
@@ -18,6 +28,8 @@ import { reportProcess } from '../telemetry/process-metrics.ts'
 import { CniCache } from '../workloads/cni-cache.ts'
 import type { PodDirectory } from '../workloads/directory.ts'
 import { followCluster } from './cluster.ts'
+import { watchMetadataName } from './dns-probe.ts'
+import { interceptNode } from './node-interception.ts'
 import { type ServerOptions, createServer } from './server.ts'
 
 export interface DaemonOptions
@@ -26,9 +38,19 @@ export interface DaemonOptions
   readonly provider: Provider | undefined
   readonly kubeconfig: string | undefined
   readonly nodeName: string
-  readonly listen: Endpoint
+  readonly listen: Endpoint | undefined
   readonly adminListen: Endpoint
-  readonly cniCache: string
+  readonly readyFile: string | undefined
+  readonly intercept: 'none' | 'nftables'
+  readonly metadataAddresses: readonly string[]
+  readonly skippedGuards: readonly Guard[]
+  /** Undefined until the operator has chosen; nobody is a choice. */
+  readonly passThroughNamespaces: readonly string[] | undefined
+  /** Whether offline was asked for, rather than assumed. */
+  readonly offline: boolean
+  readonly hostNetworkPods: boolean
+  readonly clusterDns: string | undefined
+  readonly cniCache: string | undefined
   readonly logLevel: string
 }
 
@@ -48,9 +70,37 @@ function reportMissingWitness(directory: PodDirectory, folder: string, clock: Cl
   return () => cancel()
 }
 
+/** containerd and CRI-O keep the cache in one place, cri-dockerd in another. */
+function usualCniCache(): string {
+  const [usual, docker] = ['/var/lib/cni/results', '/var/lib/cni/cache/results']
+  const isUsed = (folder: string): boolean => {
+    try {
+      return readdirSync(folder).length > 0
+    } catch {
+      return false
+    }
+  }
+  return existsSync(docker) && !isUsed(usual) ? docker : usual
+}
+
+/** In an upgrade the old daemon holds the port, and this one takes it when that has ended. */
+async function startAdminInTurn(options: AdminOptions, log: Log, signal: AbortSignal): Promise<Admin> {
+  const first = startAdmin(options)
+  if ((await unlessTaken(first)) !== undefined || !(await rulesExist())) return first
+  log.warn(
+    { adminListen: formatEndpoint(options.endpoint) },
+    'the admin port is taken, as it is in an upgrade; waiting for it',
+  )
+  const later = onceFree(() => startAdmin(options), systemClock, signal).catch((error: unknown) =>
+    log.error({ reason: messageOf(error) }, 'the admin port could not be opened'),
+  )
+  return { endpoint: options.endpoint, close: () => void later.then((admin) => admin?.close()) }
+}
+
 /** Runs until SIGTERM or SIGINT, then drains. */
 export async function runDaemon(options: DaemonOptions): Promise<void> {
-  const { site, nodeName } = options
+  const { site, nodeName, metadataAddresses, passThroughNamespaces: namespaces } = options
+  const intercepts = options.intercept === 'nftables'
   const stopped = untilStopped()
   const clock = systemClock
   const mode = options.provider === undefined ? 'offline' : 'google'
@@ -62,9 +112,22 @@ export async function runDaemon(options: DaemonOptions): Promise<void> {
   const metrics = new PrometheusMetrics()
   reportProcess(metrics, { mode, version: manifest.version })
 
-  const witness = new CniCache({ folder: options.cniCache, clock, log })
-  let notReady: string | undefined = 'waiting for the API server'
-  const admin = await startAdmin({ endpoint: options.adminListen, metrics, notReady: () => notReady })
+  const markReady = readyFile(options.readyFile)
+  const stopping = new AbortController()
+  const { signal } = stopping
+  // While it waits for the API server and for its ports, nothing else may keep the process alive.
+  const alive = setInterval(() => {}, HOUR)
+
+  const cniCache = options.cniCache ?? usualCniCache()
+  const witness = new CniCache({ folder: cniCache, clock, log })
+  let notReady: string | undefined = 'waiting for the API server and the listener'
+  let interception: Interception | undefined
+  const adminOptions = {
+    endpoint: options.adminListen,
+    metrics,
+    notReady: () => notReady ?? interception?.problem(),
+  }
+  const admin = await (intercepts ? startAdminInTurn(adminOptions, log, signal) : startAdmin(adminOptions))
 
   const embed = async (): Promise<{ url: string; close(): Promise<void> }> => {
     const { startEmulator } = await import('./emulator.ts')
@@ -82,12 +145,15 @@ export async function runDaemon(options: DaemonOptions): Promise<void> {
     iamCredentialsUrl: emulator?.url ?? '',
   }
 
-  const cluster = followCluster({ client, nodeName, witness, clock, log, metrics })
+  const hostCallers = options.hostNetworkPods ? podOfSocket : undefined
+  const [host = ''] = metadataAddresses
+  const cluster = followCluster({ client, nodeName, witness, hostCallers, clock, log, metrics })
   const server = createServer({
     ...options,
     mode,
     provider,
     upstreams,
+    passThrough: namespaces && { namespaces, target: { host, port: METADATA_PORT } },
     identifier: cluster.directory,
     instances: cluster.ownNode,
     issuer: new TokenRequester(client),
@@ -98,30 +164,59 @@ export async function runDaemon(options: DaemonOptions): Promise<void> {
   })
   cluster.directory.observe(server.observer)
 
+  const adminListen = formatEndpoint(admin.endpoint)
   // Listening does not wait for the API server: one failed probe makes a client give up for good.
-  const listening = server.listen(options.listen).then(({ endpoint }) => {
-    const addresses = { listen: formatEndpoint(endpoint), adminListen: formatEndpoint(admin.endpoint) }
-    log.info(addresses, 'listening')
-    return addresses
-  })
-  const started = await Promise.race([Promise.all([listening, cluster.synced]), stopped])
+  const listening =
+    options.listen &&
+    server.listen(options.listen).then(({ endpoint }) => {
+      log.info({ listen: formatEndpoint(endpoint), adminListen }, 'listening')
+      return endpoint
+    })
+  const onNode = { api: client, nodeName, clock, log, signal }
+  const choices = { mode: mode === 'google' || options.offline, passThrough: namespaces !== undefined }
+  const intercepting = intercepts
+    ? interceptNode({
+        ...options,
+        ...onNode,
+        admitsNode: options.hostNetworkPods,
+        choices,
+        cluster,
+        server,
+        witness,
+        metrics,
+      })
+    : undefined
+
+  const started = await Promise.race([Promise.all([listening, intercepting, cluster.synced]), stopped])
   if (typeof started !== 'string') {
+    interception = started[1]
     notReady = undefined
-    log.info(
-      { ...started[0], mode, provider: provider.audience, stsUrl: upstreams.stsUrl },
-      emulator ? 'ready; offline with no policy, so every exchange and impersonation succeeds' : 'ready',
-    )
-    const stopReporting = reportMissingWitness(cluster.directory, options.cniCache, clock, log)
+    markReady()
+    const [listen] = [started[0] ?? [], interception?.endpoints ?? []].flat().map(formatEndpoint)
+    log.info({ listen, adminListen, mode, provider: provider.audience, stsUrl: upstreams.stsUrl }, 'ready')
+    if (intercepts) void markNode(onNode, true)
+    const stops = [
+      reportMissingWitness(cluster.directory, cniCache, clock, log),
+      watchMetadataName({
+        clusterDns: options.clusterDns,
+        addresses: metadataAddresses,
+        clock,
+        log,
+        metrics,
+      }),
+    ]
     await stopped
-    stopReporting()
+    for (const stop of stops) stop()
   }
 
   notReady = 'draining'
   log.info({}, 'draining')
+  stopping.abort()
   await server.drain()
   cluster.close()
   witness.close()
   await emulator?.close()
   client.close()
   admin.close()
+  clearInterval(alive)
 }

@@ -1,17 +1,20 @@
 import { systemClock } from '../core/clock.ts'
-import type { Named } from '../core/workload.ts'
+import { type Named, fullName } from '../core/workload.ts'
 import { KubeClient } from '../kube/client.ts'
 import { userConfig } from '../kube/config.ts'
 import { cleanEveryNode } from '../kube/daemon-set-removal.ts'
 
+/** Gives each DaemonSet's name, and the number of nodes that it cleaned. */
 export async function uninstallEverywhere(
   kubeconfig: string | undefined,
-  daemonSet: Named,
+  daemonSets: readonly Named[],
   limitMs: number,
-): Promise<number> {
+): Promise<[string, number][]> {
   const api = new KubeClient(userConfig(kubeconfig), systemClock)
   try {
-    return await cleanEveryNode(api, daemonSet, systemClock, limitMs)
+    return await Promise.all(
+      daemonSets.map(async (name) => [fullName(name), await cleanEveryNode(api, name, systemClock, limitMs)]),
+    )
   } finally {
     api.close()
   }

@@ -8,6 +8,8 @@ export interface HandoverOptions {
   readonly listen: (port: number) => Promise<Cancel>
   /** Sends new connections to this port. */
   readonly leadTo: (port: number) => Promise<void>
+  /** Resolves when this daemon can serve every request. */
+  readonly fit: () => Promise<void>
   readonly clock: Clock
   readonly log: Log
   readonly signal: AbortSignal
@@ -43,9 +45,11 @@ export async function onceFree<T>(
 
 async function moveToUsualPort(closeSpare: Cancel, options: HandoverOptions): Promise<void> {
   const { listen, leadTo, clock, log, signal } = options
-  if ((await onceFree(() => listen(USUAL_PORT), clock, signal)) === undefined || signal.aborted) return
+  // If this daemon is stopped first, as in a rollback, the same step hands the rules back to the old one.
+  await onceFree(() => listen(USUAL_PORT), clock, signal)
   await leadTo(USUAL_PORT)
   await sleep(clock, LINGER_MS, signal)
+  if (signal.aborted) return
   closeSpare()
   log.info({ port: USUAL_PORT }, 'moved to the usual port')
 }
@@ -55,11 +59,16 @@ async function moveToUsualPort(closeSpare: Cancel, options: HandoverOptions): Pr
  * rules lead to a port that someone accepts on. Gives the port that it starts on.
  */
 export async function takeOver(options: HandoverOptions): Promise<number> {
-  const { listen, leadTo, log } = options
+  const { listen, leadTo, fit, log, signal } = options
+  signal.throwIfAborted()
   if ((await unlessTaken(listen(USUAL_PORT))) !== undefined) {
+    // Nobody else serves, and a client's probe needs no pod list.
     await leadTo(USUAL_PORT)
+    await fit()
     return USUAL_PORT
   }
+  await fit()
+  signal.throwIfAborted()
   const closeSpare = await unlessTaken(listen(SPARE_PORT))
   if (closeSpare === undefined) {
     throw new Failure(

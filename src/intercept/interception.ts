@@ -25,14 +25,16 @@ export interface Served {
   /** Starts accepting there, and gives the way to stop. */
   listen(endpoint: Endpoint): Promise<Cancel>
   readonly witness: Witness
+  /** Resolves when the server knows the node's pods. */
+  readonly synced: Promise<void>
   /** Addresses of pods that run now, which show what kind of network this is. */
-  readonly podAddresses: readonly string[]
+  readonly podAddresses: () => Promise<readonly string[]>
 }
 
 /** Brings pods' metadata requests to the server. All that is particular to Linux lies behind this. */
 export interface Interception {
-  /** Gives the endpoints that requests now arrive at. */
-  serve(served: Served): Promise<Endpoint[]>
+  /** Where requests arrived at first. */
+  readonly endpoints: readonly Endpoint[]
   /** Why requests may not arrive; undefined while they do. */
   problem(): string | undefined
 }
@@ -59,9 +61,10 @@ function usableRedirects({ metadataAddresses, log }: InterceptionOptions): [Redi
 /** Pods behind a bridge would get no answer at all, so say why now. */
 async function checkBridge(keeper: RuleKeeper, { witness, podAddresses }: Served): Promise<void> {
   const { bridge: guard } = keeper.features
-  const recorded = new Set(witness.attachments().flatMap(({ addresses }) => addresses))
-  if (guard === 'trust' || (guard === 'pair' && podAddresses.some((address) => recorded.has(address)))) return
-  const bridge = (await Promise.all(podAddresses.slice(0, PODS_SAMPLED).map(bridgeTo))).find(Boolean)
+  if (guard === 'trust' || (guard === 'pair' && witness.attachments().length > 0)) return
+  const bridge = (await Promise.all((await podAddresses()).slice(0, PODS_SAMPLED).map(bridgeTo))).find(
+    Boolean,
+  )
   if (bridge === undefined) return
   const cause =
     guard === 'pair'
@@ -74,34 +77,37 @@ async function checkBridge(keeper: RuleKeeper, { witness, podAddresses }: Served
   )
 }
 
-/** From its return on, no pod reaches the node's own metadata service. */
-export async function interceptWithNftables(options: InterceptionOptions): Promise<Interception> {
+/** Listens on this port of every target address, or on none. */
+async function listenOnAll(served: Served, endpoints: readonly Endpoint[]): Promise<Cancel> {
+  const closers: Cancel[] = []
+  const close = (): void => closers.forEach((closeOne) => closeOne())
+  try {
+    for (const endpoint of endpoints) closers.push(await served.listen(endpoint))
+  } catch (error) {
+    close()
+    throw error
+  }
+  return close
+}
+
+/** Resolves once the rules lead to the server, and the server knows the node's pods. */
+export async function interceptWithNftables(
+  options: InterceptionOptions,
+  served: Served,
+): Promise<Interception> {
   const { skippedGuards, signal } = options
   const redirects = usableRedirects(options)
-  const keeper = new RuleKeeper({ ...options, redirects, features: wantedFeatures(skippedGuards) })
-  await keeper.prepare()
-  signal.addEventListener('abort', () => keeper.stop())
   const endpoints = (port: number): Endpoint[] => redirects.map(({ target }) => ({ host: target, port }))
-
-  return {
-    problem: () => keeper.problem,
-    async serve(served) {
-      const listen = async (port: number): Promise<Cancel> => {
-        const closers: Cancel[] = []
-        const close = (): void => closers.forEach((closeOne) => closeOne())
-        try {
-          for (const endpoint of endpoints(port)) closers.push(await served.listen(endpoint))
-        } catch (error) {
-          close()
-          throw error
-        }
-        return close
-      }
-      await checkBridge(keeper, served)
-      keeper.follow(served.witness)
-      const port = await takeOver({ ...options, listen, leadTo: (next) => keeper.leadTo(next) })
-      await keeper.watch()
-      return endpoints(port)
-    },
-  }
+  const features = wantedFeatures(skippedGuards)
+  const keeper = new RuleKeeper({ ...options, redirects, features, witness: served.witness })
+  signal.throwIfAborted()
+  await keeper.prepare()
+  const port = await takeOver({
+    ...options,
+    listen: (next) => listenOnAll(served, endpoints(next)),
+    leadTo: (next) => keeper.leadTo(next),
+    fit: () => served.synced.then(() => checkBridge(keeper, served)),
+  })
+  await keeper.tidy()
+  return { endpoints: endpoints(port), problem: () => keeper.problem }
 }

@@ -24,9 +24,11 @@ export interface KeeperOptions {
   readonly redirects: readonly [Redirect, ...Redirect[]]
   readonly features: Features
   readonly admitsNode: boolean
+  readonly witness: Witness
   readonly clock: Clock
   readonly log: Log
   readonly metrics: Metrics
+  readonly signal: AbortSignal
 }
 
 // A glance is one refused connection and finds a flush. An audit runs five programs and finds any edit.
@@ -45,13 +47,11 @@ export class RuleKeeper {
   readonly #repairs: { value: number }
   readonly #dropped: Record<Counter, number>
   #owner: Owner = { port: USUAL_PORT, since: Number(process.hrtime.bigint() / 1000n) }
-  #witness: Witness | undefined
   /** The tables as they were last seen in order. */
   #known: Tables | undefined
   #pairsQueued = false
   #auditAt = 0
   #watching = false
-  #stopped = false
 
   constructor(options: KeeperOptions) {
     const { metrics } = options
@@ -82,37 +82,33 @@ export class RuleKeeper {
     holdTable(lockScript(redirects, this.#owner), warn)
   }
 
-  /** Sends new connections to this port. Open ones stay where they are. */
+  /** Sends new connections to this port; open ones stay where they are. The first call starts the upkeep. */
   leadTo(port: number): Promise<void> {
     return this.#inTurn(async () => {
+      const { witness, clock } = this.#options
+      if (!this.#watching) witness.onChange(() => this.#queuePairs())
       this.#owner = { ...this.#owner, port }
       await this.#write('in-place')
+      if (this.#watching) return
+      this.#watching = true
+      this.problem = undefined
+      this.#auditAt = clock.now() + AUDIT_MS
+      this.#glanceAfter(GLANCE_MS)
     })
   }
 
-  /** Call it before the first `leadTo`, so that pods behind a bridge never lose their pairs. */
-  follow(witness: Witness): void {
-    this.#witness = witness
-    witness.onChange(() => this.#queuePairs())
-  }
-
-  /** Call it after the first `leadTo`. */
-  async watch(): Promise<void> {
-    await ensureRouting(this.#options.redirects, 'remove-others')
-    if (this.features.bridge === 'trust') await deleteTables([BRIDGE_TABLE])
-    this.problem = undefined
-    this.#watching = true
-    this.#auditAt = this.#options.clock.now() + AUDIT_MS
-    this.#glanceAfter(GLANCE_MS)
-  }
-
-  /** The rules stay, so that pods do not fall through to the node's own metadata service. */
-  stop(): void {
-    this.#stopped = true
+  /** Removes what an earlier daemon with other settings left. */
+  tidy(): Promise<void> {
+    return this.#inTurn(async () => {
+      await ensureRouting(this.#options.redirects, 'remove-others')
+      if (this.features.bridge !== 'trust') return
+      await deleteTables([BRIDGE_TABLE])
+      this.#known = await readTables()
+    })
   }
 
   #pairs(): PortPair[] {
-    return this.features.bridge === 'pair' ? portPairs(this.#witness?.attachments() ?? []) : []
+    return this.features.bridge === 'pair' ? portPairs(this.#options.witness.attachments()) : []
   }
 
   async #write(way: 'in-place' | 'afresh'): Promise<void> {
@@ -135,7 +131,7 @@ export class RuleKeeper {
 
   /** A new pod's handshake waits for this, so it runs at once. A burst of pods shares one run. */
   #queuePairs(): void {
-    if (this.#stopped || this.#pairsQueued || this.features.bridge !== 'pair') return
+    if (this.#options.signal.aborted || this.#pairsQueued || this.features.bridge !== 'pair') return
     this.#pairsQueued = true
     this.#inTurn(() => {
       this.#pairsQueued = false
@@ -149,12 +145,12 @@ export class RuleKeeper {
 
   async #glance(): Promise<void> {
     const { redirects, clock, log } = this.#options
-    if (this.#stopped) return
+    if (this.#options.signal.aborted) return
     try {
       const due = this.problem !== undefined || clock.now() >= this.#auditAt
       if (due || !(await isGuarded({ host: redirects[0].target, port: this.#owner.port }))) {
         this.#auditAt = clock.now() + AUDIT_MS
-        await this.#inTurn(() => (this.#stopped ? undefined : this.#audit()))
+        await this.#inTurn(() => (this.#options.signal.aborted ? undefined : this.#audit()))
       }
       this.problem = undefined
     } catch (error) {

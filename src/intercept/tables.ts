@@ -73,3 +73,7 @@ export function holdTable(script: string, onLost: (reason: string) => void): voi
   // It must outlast the last open connection, yet not keep this process alive.
   for (const handle of [nft, nft.stdin as Socket, nft.stderr as Socket]) handle.unref()
 }
+
+export async function rulesExist(): Promise<boolean> {
+  return (await listTable(IP_TABLE)).length > 0
+}

@@ -25,8 +25,7 @@ function patchFor({ metadata, spec }: V1Node, served: boolean): object | undefin
     : { metadata: { labels: { [LABEL]: label } } }
 }
 
-/** Sets or removes the label. The taint goes either way, in the same write. */
-export async function markNode(api: KubeApi, name: string, served: boolean): Promise<void> {
+async function tryMarking(api: KubeApi, name: string, served: boolean): Promise<void> {
   const path = kubePath`/api/v1/nodes?fieldSelector=metadata.name%3D${name}`
   const [node] = (await api.expect<{ items: V1Node[] }>(path)).items
   if (node === undefined) throw new Failure('not-found', `there is no node ${name}`)
@@ -47,12 +46,12 @@ export interface MarkOptions {
   readonly signal: AbortSignal
 }
 
-/** Tries until it has worked or the signal fires. */
-export async function markNodeSurely(options: MarkOptions, served: boolean): Promise<void> {
+/** Sets or removes the label; the taint goes either way, in the same write. Tries until the signal fires. */
+export async function markNode(options: MarkOptions, served: boolean): Promise<void> {
   const { api, nodeName, clock, log, signal } = options
   for (let failures = 1; !signal.aborted; failures++) {
     try {
-      return await markNode(api, nodeName, served)
+      return await tryMarking(api, nodeName, served)
     } catch (error) {
       log.warn({ reason: messageOf(error) }, "could not change the node's label and taint; will try again")
       await sleep(clock, backoffMs(failures, 200, MINUTE), signal)

@@ -1,5 +1,6 @@
 {{- $exposed := include "podmint.adminExposed" . }}
-{{- $cniFolder := .Values.cniCache | default "/var/lib/cni" }}
+{{- /* The second is cri-dockerd's. The first is made if missing, so that a node's first pod is seen at once. */}}
+{{- $cniFolders := compact (list .Values.cniCache) | default (list "/var/lib/cni/results" "/var/lib/cni/cache") }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -127,7 +128,9 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           volumeMounts:
             - {name: run, mountPath: /run/podmint}
-            - {name: cni, mountPath: {{ $cniFolder }}, readOnly: true}
+            {{- range $index, $folder := $cniFolders }}
+            - {name: cni-{{ $index }}, mountPath: {{ $folder }}, readOnly: true}
+            {{- end }}
             {{- if .Values.hostNetworkPods }}
             - {name: cgroups, mountPath: /sys/fs/cgroup, readOnly: true}
             {{- end }}
@@ -137,8 +140,10 @@ spec:
       volumes:
         - name: run
           emptyDir: {medium: Memory, sizeLimit: 1Mi}
-        - name: cni
-          hostPath: {path: {{ $cniFolder }}, type: DirectoryOrCreate}
+        {{- range $index, $folder := $cniFolders }}
+        - name: cni-{{ $index }}
+          hostPath: {path: {{ $folder }}, type: DirectoryOrCreate}
+        {{- end }}
         {{- if .Values.hostNetworkPods }}
         - name: cgroups
           hostPath: {path: /sys/fs/cgroup, type: Directory}

@@ -10,6 +10,12 @@ metadata:
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 {{- end -}}
 
+{{- $daemonSets := list "podmint" }}
+{{- with .Values.imagePulls }}
+{{- if or (eq .plugin "remove") (and .enabled (eq .plugin "install")) }}
+{{- $daemonSets = append $daemonSets "podmint-image-pulls" }}
+{{- end }}
+{{- end }}
 apiVersion: v1
 kind: ServiceAccount
 {{ include "podmint.uninstallMetadata" (list . 0) }}
@@ -20,7 +26,7 @@ kind: Role
 rules:
   - apiGroups: [apps]
     resources: [daemonsets]
-    resourceNames: [podmint]
+    resourceNames: {{ toJson $daemonSets }}
     verbs: [get, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -52,7 +58,11 @@ spec:
       containers:
         - name: uninstall
           {{- include "podmint.image" . | nindent 10 }}
-          args: [uninstall, --daemon-set={{ .Release.Namespace }}/podmint]
+          args:
+            - uninstall
+            {{- range $daemonSets }}
+            - --daemon-set={{ $.Release.Namespace }}/{{ . }}
+            {{- end }}
           terminationMessagePolicy: FallbackToLogsOnError
           resources: {{- toYaml .Values.resources | nindent 12 }}
           {{- include "podmint.unprivileged" . | nindent 10 }}
