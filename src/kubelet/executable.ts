@@ -1,6 +1,6 @@
 // The file that the kubelet runs, and the runtimes beside it.
 import { existsSync, readFileSync, readdirSync, rmSync, rmdirSync } from 'node:fs'
-import { join } from 'node:path'
+import { dirname, join } from 'node:path'
 import { quote } from 'shell-quote'
 import { SECOND } from '../core/clock.ts'
 import { Failure, messageOf, quotable } from '../core/failure.ts'
@@ -11,6 +11,7 @@ import { PLUGIN_NAME, type ProviderEntry } from './provider-entry.ts'
 import { type Runtime, copyRuntime } from './runtime.ts'
 
 const RUNTIMES = `.${PLUGIN_NAME}`
+const DRAFT = new RegExp(`^${PLUGIN_NAME}(\\.\\d+\\.draft)+$`)
 
 const PLACEHOLDER = `#!/bin/sh
 # Left by podmint node uninstall, because the kubelet does not start without a provider.
@@ -55,14 +56,14 @@ export class Executable {
   /** Switches to the new runtime only once it has answered a request. False if it was in place already. */
   async install(runtime: Runtime, entry: ProviderEntry): Promise<boolean> {
     const before = this.#text()
-    const candidate = `${this.path}.${process.pid}.new`
+    const candidate = `${this.path}.${process.pid}.draft`
     try {
       writeDurably(candidate, launcher(await copyRuntime(runtime, this.#runtimes), runtime), 0o755)
       await tryOut(candidate, entry)
       moveDurably(candidate, this.path)
       return this.#text() !== before
     } finally {
-      rmSync(candidate, { force: true })
+      this.#removeDrafts()
       // A plugin that started a moment ago may still be loading files of the previous runtime.
       this.#keepRuntimesOf(before + this.#text())
     }
@@ -75,11 +76,20 @@ export class Executable {
 
   /** False if nothing was there. */
   remove(): boolean {
+    this.#removeDrafts()
     return [this.path, this.#runtimes].map(removeDurably).includes(true)
   }
 
   #text(): string {
     return existsSync(this.path) ? readFileSync(this.path, 'utf8') : ''
+  }
+
+  /** Those of an installer that was killed too. */
+  #removeDrafts(): void {
+    const binDir = dirname(this.path)
+    for (const name of existsSync(binDir) ? readdirSync(binDir) : []) {
+      if (DRAFT.test(name)) rmSync(join(binDir, name))
+    }
   }
 
   #keepRuntimesOf(launchers: string): void {
