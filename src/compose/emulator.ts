@@ -9,6 +9,7 @@ import { AccessTokens } from '../emulator/access-token.ts'
 import { IssuerTrust } from '../emulator/issuer-trust.ts'
 import { Keyring } from '../emulator/keyring.ts'
 import { startEmulatorServer } from '../emulator/server.ts'
+import type { WatchedPolicy } from '../emulator/watch-policy.ts'
 import { openWorld, ownProvider } from '../emulator/world.ts'
 
 export interface EmulatorOptions {
@@ -36,30 +37,57 @@ export interface Emulator {
 const LINGER_MS = SECOND
 const DRAIN_MS = 10 * SECOND
 
+/** The policy engine is loaded only when there is a file for it. */
+async function watchWorld({
+  policyFile: file,
+  cluster,
+  site,
+  log,
+  clock,
+}: EmulatorOptions): Promise<WatchedPolicy> {
+  const ownCluster = cluster && new IssuerTrust(cluster, clock)
+  if (file !== undefined) {
+    const { watchPolicy } = await import('../emulator/watch-policy.ts')
+    return watchPolicy({ file, site, ownCluster, clock }, log)
+  }
+  if (ownCluster === undefined)
+    throw new Failure('invalid', 'the offline side needs a cluster or a policy file')
+  const world = openWorld(ownProvider(site, ownCluster))
+  return { world: () => world, outdated: () => false, close: () => {} }
+}
+
 export async function startEmulator(
   options: EmulatorOptions,
 ): Promise<Emulator & { drain(): Promise<void> }> {
-  const { site, log, clock } = options
-  if (options.policyFile !== undefined)
-    throw new Failure('invalid', '--policy: policy files are not read yet')
-  const world = openWorld(ownProvider(site, new IssuerTrust(options.cluster!, clock)))
+  const { site, metrics, log, clock } = options
+  const policy = await watchWorld(options)
+  metrics?.gauge('podmint_sts_policy_outdated', 'Whether an edit of the policy file was refused.', () =>
+    Number(policy.outdated()),
+  )
   const keyring = new Keyring(options.seed ?? randomBytes(32))
   const backend = {
-    world: () => world,
+    world: policy.world,
     keyring,
     accessTokens: new AccessTokens(keyring, clock),
     site,
     clock,
     log,
   }
-  const server = await startEmulatorServer(backend, options.endpoint, options.metrics)
+  const server = await startEmulatorServer(backend, options.endpoint, metrics).catch((error: unknown) => {
+    policy.close()
+    throw error
+  })
+  const close = (graceMs: number): Promise<void> => {
+    policy.close()
+    return server.close(graceMs)
+  }
   return {
     url: server.url,
-    close: () => server.close(0),
+    close: () => close(0),
     async drain() {
       server.retire()
       await sleep(clock, LINGER_MS)
-      await server.close(DRAIN_MS)
+      await close(DRAIN_MS)
     },
   }
 }

@@ -11,7 +11,7 @@ export interface ClusterPrincipal extends Named {
   readonly pool: Pool
   /** The URL of the cluster or fleet membership. */
   readonly cluster: string
-  readonly uid: string | undefined
+  readonly uid: string
 }
 
 /** What the attribute mapping of an ordinary pool's provider made of a token. */

@@ -68,9 +68,11 @@ export async function startEmulatorServer(
     'refused',
     'error',
   ])
+  const exchanges = metrics?.counter('podmint_sts_exchanges_total', 'Token exchanges that succeeded.')
   let retired = false
-  app.addHook('onSend', (_request, reply, _payload, done) => {
+  app.addHook('onSend', (request, reply, _payload, done) => {
     if (replies) replies[reply.statusCode < 400 ? 'ok' : reply.statusCode < 500 ? 'refused' : 'error']++
+    if (exchanges && reply.statusCode === 200 && request.routeOptions.url === EXCHANGE_PATH) exchanges.value++
     if (retired) reply.header('connection', 'close')
     done()
   })

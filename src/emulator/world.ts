@@ -9,6 +9,9 @@ import { type Claims, type Pool, type Principal, originOf } from './principal.ts
 export interface PoolProvider {
   /** What an exchange names as its `audience`. */
   readonly name: string
+  readonly pool: Pool
+  /** If the policy file states it. */
+  readonly issuer?: string | undefined
   /** A subject token must be for one of these. */
   readonly audiences: readonly string[]
   readonly trust: IssuerTrust
@@ -18,6 +21,7 @@ export interface PoolProvider {
 
 export interface Verdict {
   readonly allowed: boolean
+  /** Why not. */
   readonly reason: string
   /** Roles of unknown content that could have turned a no into a yes. */
   readonly unknownRoles: readonly string[]
@@ -42,6 +46,7 @@ export function uniqueIdOf(email: string): string {
 export function clusterProvider(pool: Pool, cluster: string, trust: IssuerTrust): PoolProvider {
   return {
     name: `identitynamespace:${pool.id}:${cluster}`,
+    pool,
     audiences: [pool.id],
     trust,
     principalOf(claims) {
@@ -69,7 +74,7 @@ export function openWorld(provider: PoolProvider): World {
     hasPool: () => true,
     decide: (principal) => ({
       allowed: principal !== undefined,
-      reason: 'there is no policy file',
+      reason: 'the caller has no token',
       unknownRoles: [],
     }),
   }
