@@ -55,7 +55,9 @@ export class Place {
 
   /** Registers a long poll, with the way to end it. */
   poll(end: () => void): Cancel {
-    if (this.state === 'gone') end()
+    if (this.state === 'gone' || this.socket.readableEnded) end()
+    // A client that closes its side has most likely left.
+    if (this.#polls === undefined) this.socket.once('end', () => this.endPolls())
     const polls = (this.#polls ??= new Set()).add(end)
     return () => void polls.delete(end)
   }

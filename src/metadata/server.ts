@@ -62,6 +62,8 @@ export class MetadataServer {
       requireHostHeader: false,
       keepAliveTimeout: 0,
     })
+    // Or Node would drop a request whose client closed its sending side, as netcat does.
+    Object.assign(http, { httpAllowHalfOpen: true })
     const handle = (request: IncomingMessage, response: ServerResponse): void =>
       this.#handle(request, response)
     http.on('request', handle).on('checkExpectation', handle)
@@ -88,7 +90,6 @@ export class MetadataServer {
   /** May be called for several endpoints, which then share one cap. */
   async listen(endpoint: Endpoint): Promise<Listener> {
     await this.#app.ready()
-    // Half-open, or Node would end a connection whose client has said all and is waiting for the answer.
     const server = createServer({ allowHalfOpen: true, noDelay: true }, (socket) => this.#gate.accept(socket))
     const bound = await listen(server, endpoint, '--listen')
     server.on('error', (error) =>
