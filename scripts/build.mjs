@@ -1,5 +1,6 @@
 // Bundles src/ into dist/, which then runs with no node_modules.
-import { existsSync, rmSync, writeFileSync } from 'node:fs'
+import { execFileSync } from 'node:child_process'
+import { rmSync, writeFileSync } from 'node:fs'
 import { dirname, resolve } from 'node:path'
 import { build } from 'esbuild'
 
@@ -24,7 +25,7 @@ const leanKubernetesClient = {
 
 rmSync('dist', { recursive: true, force: true })
 await build({
-  entryPoints: { podmint: 'src/main.ts', ...(existsSync('src/index.ts') && { index: 'src/index.ts' }) },
+  entryPoints: { podmint: 'src/main.ts', index: 'src/index.ts' },
   outdir: 'dist',
   bundle: true,
   splitting: true,
@@ -42,3 +43,8 @@ await build({
 })
 // dist/ is copied alone into the image and onto nodes, where no other package.json says this.
 writeFileSync('dist/package.json', '{ "type": "module" }\n')
+
+// The library's public types name nothing outside its one file.
+const TYPES =
+  '--declaration --emitDeclarationOnly --noCheck --noResolve --ignoreConfig --outDir dist/types src/index.ts'
+execFileSync(process.execPath, ['node_modules/typescript/bin/tsc', ...TYPES.split(' ')], { stdio: 'inherit' })

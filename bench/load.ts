@@ -1,0 +1,52 @@
+// Fairness under a noisy neighbour, and the memory that it and full load take. --node adds another Node.js.
+import { execFileSync } from 'node:child_process'
+import { setTimeout as pause } from 'node:timers/promises'
+import { parseArgs } from 'node:util'
+import { TOKEN_PATH } from '../test/support/http.ts'
+import { format, median, pinThisProcess, printTable, quantile, withTeardown, wrk } from './measure.ts'
+import { HOGS, besideHog, burst } from './pressure.ts'
+import { setStage } from './stage.ts'
+
+const { values: options } = parseArgs({ options: { node: { type: 'string', multiple: true, default: [] } } })
+
+pinThisProcess()
+await withTeardown(async (t) => {
+  const stage = await setStage(t)
+  await stage.growTo(110)
+  for (const node of [process.execPath, ...options.node]) {
+    const daemon = await stage.startDaemon(node)
+    await daemon.warm()
+    await pause(10_000)
+    const atRest = daemon.memory().now
+
+    const rows: (string | number)[][] = []
+    const add = (name: string, results: { ok: boolean; ms: number }[]) => {
+      const times = results.map(({ ms }) => ms)
+      const figures = [median(times), quantile(times, 0.99), Math.max(...times), daemon.memory().peak]
+      rows.push([
+        name,
+        results.length,
+        results.filter(({ ok }) => !ok).length,
+        ...figures.map((value) => format(value, 1)),
+      ])
+    }
+    for (const keepAlive of [true, false]) await wrk(daemon.url + TOKEN_PATH, { seconds: 10, keepAlive })
+    const underWrk = daemon.memory().peak
+    for (const [kind, text] of Object.entries(HOGS))
+      add(`Quiet pod beside 2,000: ${kind.toLowerCase()}`, await besideHog(daemon.url, text))
+    add('Burst from one pod', await burst(daemon.url))
+
+    const version = `Node ${execFileSync(node, ['--version'], { encoding: 'utf8' }).trim()}`
+    printTable([version, 'Requests', 'Failed', 'Median ms', 'p99 ms', 'Worst ms', 'Peak MiB so far'], rows)
+    printTable(
+      [version, 'At rest', 'Peak under wrk', 'Peak under all'],
+      [
+        [
+          'Resident MiB, 110 pods',
+          ...[atRest, underWrk, daemon.memory().peak].map((value) => format(value, 1)),
+        ],
+      ],
+    )
+    await daemon.stop()
+  }
+})
