@@ -7,6 +7,8 @@ import type { Workload } from '../core/workload.ts'
 export interface Verdict {
   /** The pod, if one is named at all. */
   readonly uid?: string
+  /** The sandbox, if the runtime has a record of one. It may be known before its pod is. */
+  readonly sandboxId?: string
   /** That pod may have lost its address to one that the API has not caught up with. */
   readonly doubtful?: boolean
   /** The workload, or why there is none. Only `unavailable` is worth waiting out. */
@@ -32,6 +34,7 @@ export class PinnedCaller implements Caller {
   readonly #changes: Changes
   readonly #clock: Clock
   #pinned: string | undefined
+  #sandboxId: string | undefined
   /** The doubtful owner at the start. After the hold it is too late for the connection to be another's. */
   #suspect: { uid: string; until: number } | undefined
   #stopFollowing: Cancel | undefined
@@ -86,8 +89,10 @@ export class PinnedCaller implements Caller {
 
   #verdict(): Verdict {
     const verdict = this.#judge()
-    const { uid } = verdict
+    const { uid, sandboxId } = verdict
     if (this.#pinned === undefined) {
+      this.#sandboxId ??= sandboxId
+      if (sandboxId !== this.#sandboxId) return PASSED_ON
       if (this.#suspect !== undefined && this.#clock.now() > this.#suspect.until) this.#pin(this.#suspect.uid)
       else if (!verdict.doubtful) this.#pin(uid)
       else if (uid !== undefined) this.#suspect ??= { uid, until: this.#clock.now() + HOLD_MS }

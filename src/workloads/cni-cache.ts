@@ -1,16 +1,17 @@
-import { type FSWatcher, type Stats, readFileSync, readdirSync, statSync, watch } from 'node:fs'
-import { join } from 'node:path'
 import { type Cancel, type Clock, SECOND } from '../core/clock.ts'
 import { Failure, codeOf, messageOf } from '../core/failure.ts'
 import type { Attachment, Witness } from '../core/identity.ts'
 import { Listeners } from '../core/listeners.ts'
 import type { Log } from '../core/telemetry.ts'
 import { parseCniFile } from './cni-file.ts'
+import { type Folder, type Stats, diskFolder } from './folder.ts'
 
 export interface CniCacheOptions {
   readonly folder: string
   readonly clock: Clock
   readonly log: Log
+  /** The way to the folder's files. The disk unless given. */
+  readonly access?: Folder
 }
 
 interface FileState {
@@ -24,13 +25,15 @@ const MAX_FILE_BYTES = 2 * 1024 * 1024
 const TICK_MS = 25
 // Finds a folder that appears later, and any change whose event was lost.
 const POLL_MS = SECOND
+// A file that is rewritten in place shows only in its own stamp, and a stat of every file costs more.
+const POLLS_PER_SCAN = 10
 
 const stampOf = (stats: Stats): string => `${stats.ino} ${stats.size} ${stats.ctimeMs}`
-const statOf = (path: string): Stats | undefined => statSync(path, { throwIfNoEntry: false })
 
 /** The container runtime's CNI result cache, read-only. Its files may hold secrets and are never logged. */
 export class CniCache implements Witness {
   readonly #options: CniCacheOptions
+  readonly #access: Folder
   readonly #listeners = new Listeners()
   #files = new Map<string, FileState>()
   #partial: string[] = []
@@ -39,24 +42,27 @@ export class CniCache implements Witness {
   #folder: Stats | undefined
   /** When the folder's stamp is old enough to trust, until a scan has been made since then. */
   #racyUntil: number | undefined
-  #watcher: FSWatcher | undefined
+  #stopWatching: Cancel | undefined
   #cancelPoll: Cancel
 
   /** A missing folder is no fault, since it may appear. One that cannot be read is. */
   constructor(options: CniCacheOptions) {
     this.#options = options
+    this.#access = options.access ?? diskFolder(options.folder)
     try {
-      this.#scan(statOf(options.folder))
+      this.#scan(this.#access.stat())
     } catch (error) {
+      this.#stopWatching?.()
       throw new Failure(
         'invalid',
         `--cni-cache ${options.folder}: it cannot be read (${codeOf(error) ?? messageOf(error)}); ` +
           'run as the user who owns it, which is root, or give the path of a folder that is not there to do without',
       )
     }
+    let polls = 0
     const poll = (): void => {
       this.#cancelPoll = options.clock.after(POLL_MS, poll)
-      this.refresh()
+      this.refresh(++polls % POLLS_PER_SCAN === 0)
     }
     this.#cancelPoll = options.clock.after(POLL_MS, poll)
   }
@@ -73,12 +79,12 @@ export class CniCache implements Witness {
   refresh(force = false): void {
     const before = this.#attachments
     try {
-      const folder = statOf(this.#options.folder)
+      const folder = this.#access.stat()
       if (force || this.#outdated(folder)) this.#scan(folder)
     } catch (error) {
       // An outdated view could name an address's previous owner, so none is safer.
       this.#options.log.warn({ reason: codeOf(error) }, 'the CNI cache cannot be read')
-      this.#racyUntil = 0
+      this.#racyUntil ??= 0
       if (before.length > 0) this.#attachments = []
     }
     if (this.#attachments !== before) this.#listeners.notify()
@@ -86,14 +92,14 @@ export class CniCache implements Witness {
 
   close(): void {
     this.#cancelPoll()
-    this.#watcher?.close()
+    this.#stopWatching?.()
   }
 
   #outdated(folder: Stats | undefined): boolean {
     if (this.#racyUntil !== undefined || this.#moved(folder)) return true
     // Finishing a file does not touch its folder.
     return this.#partial.some((name) => {
-      const stats = statOf(join(this.#options.folder, name))
+      const stats = this.#access.stat(name)
       return stats === undefined || stampOf(stats) !== this.#files.get(name)?.stamp
     })
   }
@@ -108,13 +114,15 @@ export class CniCache implements Witness {
     if (folder && this.#moved(folder))
       this.#racyUntil = now + (folder.ctimeMs % SECOND === 0 ? SECOND : 0) + TICK_MS
     else if (now >= (this.#racyUntil ?? 0)) this.#racyUntil = undefined
-    if (folder?.ino !== this.#folder?.ino || this.#watcher === undefined) this.#follow(folder)
+    // A folder that is made again often gets its old inode.
+    const same = folder?.ino === this.#folder?.ino && folder?.birthtimeMs === this.#folder?.birthtimeMs
+    if (!same || this.#stopWatching === undefined) this.#follow(folder)
     this.#folder = folder
 
     const files = new Map<string, FileState>()
     const changed: [string, Stats][] = []
-    for (const name of folder === undefined ? [] : readdirSync(this.#options.folder)) {
-      const stats = statOf(join(this.#options.folder, name))
+    for (const name of folder === undefined ? [] : this.#access.list()) {
+      const stats = this.#access.stat(name)
       if (stats === undefined || !stats.isFile()) continue
       const known = this.#files.get(name)
       if (known?.stamp === stampOf(stats)) files.set(name, known)
@@ -139,20 +147,24 @@ export class CniCache implements Witness {
   /**
    * Files are ordered by when they were written. If the clock was set back, one written just now is
    * still newer than all that were seen before it. One that was copied in with its old time is not.
+   * A date in the future shows that it was set back while nobody looked, so these dates prove nothing.
    */
   #ordering(changed: readonly Stats[]): (stats: Stats) => number {
+    const wall = this.#options.clock.wall()
+    const next = this.#newest + 0.01
+    if (changed.some(({ mtimeMs }) => mtimeMs > wall + SECOND)) return () => Math.max(next, wall)
     const justWritten = ({ mtimeMs, ctimeMs }: Stats): boolean => Math.abs(ctimeMs - mtimeMs) < TICK_MS
     const earliest = changed
       .filter(justWritten)
       .reduce((least, { mtimeMs }) => Math.min(least, mtimeMs), Infinity)
-    const shift = Math.max(0, this.#newest + 0.01 - earliest)
+    const shift = Math.max(0, next - earliest)
     return (stats) => stats.mtimeMs + (justWritten(stats) ? shift : 0)
   }
 
   #read(name: string, stats: Stats, order: number): FileState['content'] {
     if (stats.size > MAX_FILE_BYTES) return 'other'
     try {
-      const content = parseCniFile(readFileSync(join(this.#options.folder, name), 'utf8'))
+      const content = parseCniFile(this.#access.read(name))
       if (typeof content === 'string') return content
       // A change of mode or owner moves the stamp too, and must not make an old sandbox the newest.
       const known = this.#files.get(name)?.content
@@ -171,20 +183,11 @@ export class CniCache implements Witness {
 
   /** Events only make open connections and waiting requests notice sooner; correctness rests on refresh(). */
   #follow(folder: Stats | undefined): void {
-    this.#watcher?.close()
-    this.#watcher = undefined
+    this.#stopWatching?.()
+    this.#stopWatching = undefined
     if (folder === undefined) return
-    let due = false
-    const scanSoon = (): void => {
-      if (due) return
-      due = true
-      setImmediate(() => {
-        due = false
-        this.refresh(true)
-      })
-    }
     try {
-      this.#watcher = watch(this.#options.folder, { persistent: false }, scanSoon).on('error', scanSoon)
+      this.#stopWatching = this.#access.watch(() => this.refresh(true))
     } catch (error) {
       this.#options.log.warn(
         { reason: codeOf(error) },

@@ -24,8 +24,14 @@ export function parseCniFile(text: string): Omit<Attachment, 'order'> | 'partial
   const arg = (key: string): string | undefined => textOf(args.find(([name]) => name === key)?.[1])
   const result = fieldsOf(file.result)
   const interfaces = listOf(result.interfaces).map(fieldsOf)
+  const isSecondary = (index: unknown): boolean => {
+    const link = typeof index === 'number' ? interfaces[index] : undefined
+    return Boolean(link?.sandbox) && link?.name !== POD_INTERFACE
+  }
   const addresses = [
-    ...listOf(result.ips).map((ip) => fieldsOf(ip).address),
+    ...listOf(result.ips)
+      .map(fieldsOf)
+      .flatMap((ip) => (isSecondary(ip.interface) ? [] : [ip.address])),
     // Results of CNI 0.2.
     fieldsOf(result.ip4).ip,
     fieldsOf(result.ip6).ip,

@@ -80,6 +80,10 @@ export class PodDirectory implements Identifier, Mirror<Pod> {
     return this.#listed && this.#lost === undefined
   }
 
+  get #trouble(): string {
+    return this.#lost === undefined ? '' : `; the pod watch is down: ${this.#lost.reason}`
+  }
+
   observe(observer: WorkloadObserver): void {
     this.#observer = observer
   }
@@ -102,6 +106,7 @@ export class PodDirectory implements Identifier, Mirror<Pod> {
   }
 
   replace(pods: readonly Pod[]): void {
+    this.#options.witness?.refresh()
     const uids = new Set(pods.map(({ uid }) => uid))
     // Newcomers first, so that an account which passes from one pod to another is not read again.
     for (const pod of pods) this.#admit(pod)
@@ -111,6 +116,8 @@ export class PodDirectory implements Identifier, Mirror<Pod> {
   }
 
   put(pod: Pod): void {
+    // What a record without a UID proves depends on whether it came before this word or after.
+    this.#options.witness?.refresh()
     this.#admit(pod)
     this.#changed()
   }
@@ -185,10 +192,22 @@ export class PodDirectory implements Identifier, Mirror<Pod> {
   #judge(address: string): Verdict {
     const claim = this.#addresses.claimOn(address)
     const lost = this.#lost
-    const trouble = lost === undefined ? '' : `; the pod watch is down: ${lost.reason}`
+    const trouble = this.#trouble
     switch (claim.by) {
       case 'witness':
-        return this.#judgePod(claim.uid)
+        return { ...this.#judgePod(claim.uid), sandboxId: claim.sandboxId }
+      case 'nameless':
+        return {
+          sandboxId: claim.sandboxId,
+          ...wait(
+            `the CNI cache has no pod UID for ${address}, and the API server has not confirmed its pod${trouble}; try again shortly`,
+          ),
+        }
+      case 'former':
+        return wait(
+          `the CNI cache no longer has the pod that the API server shows at ${address}${trouble}; ` +
+            'try again shortly, and check that the folder of --cni-cache is there and can be read',
+        )
       case 'api':
         if (lost !== undefined && this.#options.clock.now() - lost.since > TRUST_MS) {
           return wait(`${address} may have changed hands${trouble}. Tokens return with the API server`)
@@ -225,11 +244,8 @@ export class PodDirectory implements Identifier, Mirror<Pod> {
   #judgePod(uid: string): Verdict {
     const resident = this.#residents.get(uid)
     if (resident === undefined) {
-      const trouble = this.#lost === undefined ? '' : `; the pod watch is down: ${this.#lost.reason}`
-      return {
-        uid,
-        ...wait(`the API server shows no live pod with the caller's UID ${uid}${trouble}; try again shortly`),
-      }
+      const why = `the API server shows no live pod with the caller's UID ${uid}${this.#trouble}`
+      return { uid, ...wait(`${why}; try again shortly`) }
     }
     const { pod, workload } = resident
     if (workload !== undefined) return { uid, outcome: workload }

@@ -32,11 +32,12 @@ export class Sandboxes {
         attachment.addresses.every((address) => among(byAddress.get(address)))
       if (!current) this.#stale.add(attachment)
     }
-    this.#byAddress = byAddress
+    const counts = (attachment: Attachment): boolean => !this.#stale.has(attachment)
+    this.#byAddress = new Map([...byAddress].map(([address, newest]) => [address, newest.filter(counts)]))
   }
 
   /** The records that count for an address: several only if they are equally new. */
-  at(address: string): Attachment[] {
-    return (this.#byAddress.get(address) ?? []).filter((attachment) => !this.#stale.has(attachment))
+  at(address: string): readonly Attachment[] {
+    return this.#byAddress.get(address) ?? []
   }
 }
