@@ -28,6 +28,8 @@ export interface BrokerOptions {
 export const EXCHANGES_PER_NODE = 64
 // Longer than a caller waits, so that a slow exchange still ends in the cache for the retry.
 const EXCHANGE_DEADLINE_MS = 10 * SECOND
+// A source that has not even said why it stopped by then must not keep its place for good.
+const ABANDON_MS = EXCHANGE_DEADLINE_MS + SECOND
 // How long a refresh may keep waiting those who could have the old token instead.
 const PATIENCE_MS = SECOND
 
@@ -67,24 +69,26 @@ export class Broker implements Tokens, WorkloadObserver {
     const share = this.#shareOf(workload)
     const hold = this.#holdOn(share, want)
     const { entry } = hold
-    entry.asked = true
 
     for (let waited = false; ; waited = true) {
       const now = clock.now()
       if (hold.refusal !== undefined) throw hold.refusal
       if (!entry.holders.has(share)) throw this.#passing(workload, 'was let go while it was being fetched')
 
+      entry.asked = true
       const token = entry.usable(now)
       if (token !== undefined) {
         if (waited || now < entry.refreshAt || now < entry.retryAt) return this.#serve(share, hold, token)
         const renewal = this.#renew(share, hold)
-        if (now < entry.staleAt || entry.failure !== undefined) return this.#serve(share, hold, token)
-        await within(clock, Math.min((entry.flight?.since ?? now) + PATIENCE_MS, deadline) - now, renewal)
+        const patienceMs = Math.min((entry.flight?.since ?? now) + PATIENCE_MS, deadline) - now
+        if (now < entry.staleAt || entry.failure !== undefined || patienceMs <= 0)
+          return this.#serve(share, hold, token)
+        await within(clock, patienceMs, renewal)
       } else if (entry.failure !== undefined && now < entry.retryAt) {
         if (entry.failure.kind !== 'unavailable' || entry.retryAt >= deadline) throw entry.failure
-        await sleep(clock, entry.retryAt - now)
-      } else if (now < deadline) {
-        await within(clock, deadline - now, this.#renew(share, hold))
+        await sleep(clock, Math.ceil(entry.retryAt - now))
+      } else if (now < deadline || !waited) {
+        await within(clock, Math.ceil(deadline - now), this.#renew(share, hold))
       } else {
         throw entry.failure?.kind === 'unavailable'
           ? entry.failure
@@ -199,20 +203,22 @@ export class Broker implements Tokens, WorkloadObserver {
       this.#aborters.set(entry, aborter)
       const startedAt = this.#clock.now()
       try {
-        const token = await source.mint(share.workload, entry.want, aborter.signal)
+        const token = await within(
+          this.#clock,
+          ABANDON_MS,
+          source.mint(share.workload, entry.want, aborter.signal),
+        )
         const now = this.#clock.now()
+        if (token === undefined) throw this.#passing(share.workload, 'did not come in time')
         if (!(token.expiresAt - now > SECOND)) throw this.#passing(share.workload, 'had expired when it came')
         entry.succeed(token, now, this.#random)
         return audit.minted(share.workload, entry.want, now - startedAt)
       } catch (error) {
         const failure =
           error instanceof Failure ? error : this.#passing(share.workload, 'met an internal error')
-        // A prefetch that nobody has asked for fails silently, and is not remembered.
+        // A prefetch that nobody has asked for fails silently.
         if (entry.asked && entry.holders.size > 0) audit.failed(share.workload, entry.want, error)
-        if (failure.kind !== 'pod-gone') {
-          if (entry.asked) entry.fail(failure, this.#clock.now(), this.#random)
-          return
-        }
+        if (failure.kind !== 'pod-gone') return entry.fail(failure, this.#clock.now(), this.#random)
         const hold = share.holds.peek(entry.want.key)
         if (hold?.entry === entry) {
           hold.refusal = failure
@@ -227,11 +233,14 @@ export class Broker implements Tokens, WorkloadObserver {
 
   #schedule(entry: Entry): void {
     entry.cancelTimer?.()
-    const due = Math.max(entry.refreshAt, entry.retryAt)
+    const now = this.#clock.now()
+    const due = Math.max(entry.refreshAt, entry.retryAt, now)
     if (entry.holders.size === 0 || entry.want.kind === 'id' || entry.usable(due) === undefined) return
-    entry.cancelTimer = this.#clock.after(due - this.#clock.now(), () => {
+    entry.cancelTimer = this.#clock.after(Math.ceil(due - now), () => {
       const [share] = entry.holders
-      if (share !== undefined && entry.asked && entry.flight === undefined) void this.#fly(entry, share)
+      const hold = share?.holds.peek(entry.want.key)
+      // The timer may be early, or the pod gone before its turn, and then the refresh is still due.
+      if (share && hold && entry.asked) void this.#renew(share, hold).then(() => this.#schedule(entry))
     })
   }
 }

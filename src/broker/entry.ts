@@ -62,11 +62,14 @@ export class Entry {
       this.token = undefined
       this.refreshAt = 0
     }
+    // A prefetch that nobody has asked for is not remembered.
+    if (!this.asked) return
     this.failure = failure
     this.#failures++
     // Callers without a token are waiting, and a new IAM binding should show soon, so their pauses are short.
-    const [first, longest] = this.usable(now) ? [SECOND, 30 * SECOND] : [outage ? 100 : SECOND, 3 * SECOND]
-    const pause = backoffMs(this.#failures, first, longest, random)
+    const pause = this.usable(now)
+      ? Math.min(backoffMs(this.#failures, SECOND, 30 * SECOND, random), this.#usableUntil - now)
+      : backoffMs(this.#failures, outage ? 100 : SECOND, 3 * SECOND, random)
     this.retryAt = now + Math.max(pause, failure.retryAfterMs ?? 0)
   }
 }
