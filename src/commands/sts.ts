@@ -19,6 +19,8 @@ export const command = defineCommand({
       help: 'keep the signing key in this Secret, made if missing',
       parse: parseFullName,
     }),
+    tlsCert: optional({ value: 'FILE', help: 'serve HTTPS with this PEM certificate', parse: parsePath }),
+    tlsKey: optional({ value: 'FILE', help: "the certificate's PEM private key", parse: parsePath }),
     logLevel,
   },
   examples: [

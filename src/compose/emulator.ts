@@ -1,19 +1,17 @@
 import { randomBytes } from 'node:crypto'
-import type { Endpoint } from '../core/address.ts'
 import { type Clock, SECOND, sleep } from '../core/clock.ts'
 import { Failure } from '../core/failure.ts'
 import type { Site } from '../core/provider.ts'
-import type { Log, Metrics } from '../core/telemetry.ts'
+import type { Log } from '../core/telemetry.ts'
 import type { IssuerKeys } from '../core/tokens.ts'
 import { AccessTokens } from '../emulator/access-token.ts'
 import { IssuerTrust } from '../emulator/issuer-trust.ts'
 import { Keyring } from '../emulator/keyring.ts'
-import { startEmulatorServer } from '../emulator/server.ts'
+import { type ServerOptions, startEmulatorServer } from '../emulator/server.ts'
 import type { WatchedPolicy } from '../emulator/watch-policy.ts'
 import { openWorld, ownProvider } from '../emulator/world.ts'
 
-export interface EmulatorOptions {
-  endpoint: Endpoint
+export interface EmulatorOptions extends ServerOptions {
   site: Site
   /**
    * The issuer and keys of the cluster that `site` describes: called when needed, and again to follow
@@ -25,7 +23,6 @@ export interface EmulatorOptions {
   clock: Clock
   /** Every key is derived from it. A random one unless given. */
   seed?: Uint8Array | undefined
-  metrics?: Metrics | undefined
 }
 
 export interface Emulator {
@@ -73,7 +70,7 @@ export async function startEmulator(
     clock,
     log,
   }
-  const server = await startEmulatorServer(backend, options.endpoint, metrics).catch((error: unknown) => {
+  const server = await startEmulatorServer(backend, options).catch((error: unknown) => {
     policy.close()
     throw error
   })

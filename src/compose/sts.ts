@@ -4,6 +4,7 @@ import { Failure } from '../core/failure.ts'
 import type { Site } from '../core/provider.ts'
 import type { Named } from '../core/workload.ts'
 import { seedFromFile, seedFromSecret } from '../emulator/seed.ts'
+import { readTlsIdentity } from '../emulator/tls-identity.ts'
 import { untilStopped } from '../io/signals.ts'
 import { KubeClient } from '../kube/client.ts'
 import { daemonConfig } from '../kube/config.ts'
@@ -21,6 +22,8 @@ export interface StsOptions {
   readonly kubeconfig: string | undefined
   readonly keyFile: string | undefined
   readonly keySecret: Named | undefined
+  readonly tlsCert: string | undefined
+  readonly tlsKey: string | undefined
   readonly logLevel: string
 }
 
@@ -39,6 +42,7 @@ export async function runSts(options: StsOptions): Promise<void> {
   if (keyFile !== undefined && keySecret !== undefined) {
     throw new Failure('invalid', 'give --key-file or --key-secret, not both')
   }
+  const tls = readTlsIdentity(options.tlsCert, options.tlsKey)
   const log = await createLog(options.logLevel)
   const api = await connect(options)
   const seed = await (keyFile === undefined
@@ -48,6 +52,7 @@ export async function runSts(options: StsOptions): Promise<void> {
   const cluster = api && (() => readIssuerKeys(api))
   const emulator = await startEmulator({
     endpoint: options.listen,
+    tls,
     site,
     cluster,
     policyFile: policy,
@@ -68,7 +73,7 @@ export async function runSts(options: StsOptions): Promise<void> {
   log.info(
     {
       url: emulator.url,
-      listen: emulator.url.replace('http://', ''),
+      listen: emulator.url.replace(/^.*\//, ''),
       adminListen: admin && formatEndpoint(admin.endpoint),
       key: seed === undefined ? 'temporary' : 'kept',
     },

@@ -16,6 +16,8 @@ const CONSTANTS: Record<string, string> = {
   bytesValue: 'bytes',
 }
 const LOGIC = ['_&&_', '_||_', '!_']
+// The library evaluates these itself, and lists no function for them.
+const SYNTAX = ['_[_]', '_?_:_']
 // Targets to try a method's literal arguments on.
 const SAMPLES: Record<string, Expr | undefined> = {
   string: parse('""').expr,
@@ -68,7 +70,7 @@ export class Checker {
   expect(expr: Expr | undefined, expected: readonly string[]): void {
     const type = this.#typeOf(expr)
     if (!expected.some((one) => fits(type, one)))
-      throw new Error(`expected a ${expected.join(' or ')}, but this gives a ${shown(type)}`)
+      throw new Error(`expected ${expected.map(shown).join(' or ')}, but this gives ${shown(type)}`)
   }
 
   #typeOf(expr: Expr | undefined): string {
@@ -121,8 +123,10 @@ export class Checker {
       for (const arg of call.args) this.expect(arg, ['bool'])
       return 'bool'
     }
-    const qualified = `${nameOf(call.target)}.${call.function}`
-    const namespaced = this.#env.funcs.find(qualified)
+    const namespaced = this.#env.funcs.find(`${nameOf(call.target)}.${call.function}`)
+    const overloads = namespaced ?? this.#env.funcs.find(call.function)
+    if (overloads === undefined && !SYNTAX.includes(call.function))
+      throw new Error(`unknown function ${call.function}`)
     const target = call.target && !namespaced ? this.#typeOf(call.target) : undefined
     const types = call.args.map((arg) => this.#typeOf(arg))
     const [first = '', second = '', third = ''] = types
@@ -134,10 +138,8 @@ export class Checker {
         if (element.exprKind.case === 'constExpr') this.expect(element, [first])
     }
 
-    const overloads = namespaced ?? this.#env.funcs.find(call.function)
     const label = call.function.replace(/^[_@]|_$/g, '')
-    if (overloads === undefined) throw new Error(`unknown function ${label}`)
-    const matches = [...overloads].filter(
+    const matches = [...(overloads ?? [])].filter(
       (func) =>
         (func.target === undefined || target === undefined
           ? func.target === target
@@ -151,8 +153,7 @@ export class Checker {
         `${label} does not apply to ${[target ?? [], types].flat().map(shown).join(' and ') || 'nothing'}`,
       )
     }
-    if (namespaced) this.reads.add(qualified)
-    else tryLiterals(this.#env, match, call)
+    if (!namespaced) tryLiterals(this.#env, match, call)
     return matches.every(({ result }) => result.name === match.result.name) ? match.result.name : 'dyn'
   }
 }

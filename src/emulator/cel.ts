@@ -109,7 +109,7 @@ export function compileCondition(text: string): Condition {
       currentTags = tags
       const result = run(variables)
       if (typeof result === 'boolean') return result
-      const missing = [...checker.reads].find((name) => CONDITION_NAMES.has(name) && !(name in variables))
+      const missing = [...checker.reads].find((name) => !(name in variables))
       if (missing !== undefined) return new Error(`${missing} is not available for this resource`)
       return isCelError(result) ? result : new Error('it gives neither true nor false')
     },

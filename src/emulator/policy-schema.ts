@@ -1,4 +1,5 @@
 // The shape of a policy file. Every map is closed, so that a misspelt key cannot drop a restriction.
+import { type JsonWebKey, createPublicKey } from 'node:crypto'
 import * as z from 'zod'
 import { CLUSTER_URL } from './members.ts'
 import { PERMISSION_FORM, isPermission } from './permission.ts'
@@ -17,6 +18,14 @@ const listOf = <T>(item: z.ZodType<T>): z.ZodType<T[]> =>
     .array(item)
     .nullish()
     .transform((items) => items ?? [])
+
+function isPublicKey(key: object): boolean {
+  try {
+    return Boolean(createPublicKey({ format: 'jwk', key: key as JsonWebKey }))
+  } catch {
+    return false
+  }
+}
 
 const ignored = z.unknown().optional()
 const expression = z
@@ -99,11 +108,13 @@ const resource = closed({
 export const keySet = z.looseObject({
   keys: z
     .array(
-      z.looseObject({
-        kty: z.enum(['RSA', 'EC']),
-        kid: z.string(),
-        d: z.never('this is a private key; give only the public one').optional(),
-      }),
+      z
+        .looseObject({
+          kty: z.enum(['RSA', 'EC']),
+          kid: z.string(),
+          d: z.never('this is a private key; give only the public one').optional(),
+        })
+        .refine(isPublicKey, 'this is not a valid public key'),
     )
     .min(1, 'expected at least one key'),
 })

@@ -1,5 +1,6 @@
 // Token authentication for a stock OCI registry, decided as Artifact Registry would decide it.
 import { randomUUID } from 'node:crypto'
+import { isProject } from '../core/workload.ts'
 import { type Grant, epochSeconds } from './access-token.ts'
 import type { Backend, Fields } from './backend.ts'
 import { authenticate } from './bearer.ts'
@@ -43,19 +44,21 @@ async function callerOf(
 }
 
 /** The Artifact Registry repository of the image PROJECT/REPOSITORY/NAME. A shorter name is in our own project. */
-function repositoryOf({ site }: Backend, service: string, image: string): string {
+function repositoryOf({ site }: Backend, service: string, image: string): string | undefined {
   const parts = image.split('/')
-  const [project, repository] = parts.length > 2 ? parts : [site.projectId, parts[0]]
+  const [project = '', repository] = parts.length > 2 ? parts : [site.projectId, parts[0]]
   const region = site.clusterLocation.split('-').slice(0, 2).join('-')
   const location = /^([a-z0-9-]+)-docker\.pkg\.dev$/.exec(service)?.[1] ?? region
-  return `projects/${project}/locations/${location}/repositories/${repository}`
+  return isProject(project)
+    ? `projects/${project}/locations/${location}/repositories/${repository}`
+    : undefined
 }
 
 function accessFor(backend: Backend, caller: Grant | undefined, service: string, scope: string): Access[] {
   const [, name, actions = ''] =
     /^repository:((?:[a-z0-9][\w.-]{0,127}\/){0,20}[a-z0-9][\w.-]{0,127}):([a-z,*]{1,40})$/.exec(scope) ?? []
-  if (name === undefined) return []
-  const resource = repositoryOf(backend, service, name)
+  const resource = name && repositoryOf(backend, service, name)
+  if (!name || !resource) return []
   const granted = [...new Set(actions.split(','))].filter((action) => {
     const permission = PERMISSIONS.get(action)
     if (permission === undefined) return false

@@ -9,6 +9,14 @@ import { listen } from '../io/listen.ts'
 import type { Backend } from './backend.ts'
 import { ApiRefusal, OAuthRefusal, Refusal } from './errors.ts'
 import { EXCHANGE_PATH, addRoutes } from './routes.ts'
+import type { TlsIdentity } from './tls-identity.ts'
+
+export interface ServerOptions {
+  readonly endpoint: Endpoint
+  /** Plain HTTP unless given. */
+  readonly tls?: TlsIdentity | undefined
+  readonly metrics?: Metrics | undefined
+}
 
 export interface EmulatorServer {
   readonly url: string
@@ -33,7 +41,7 @@ function refusalFor(error: FastifyError, request: FastifyRequest, log: Log): Ref
   return new ApiRefusal('INTERNAL', 'Internal error.')
 }
 
-function createEmulatorApp(backend: Backend): FastifyInstance {
+function createEmulatorApp(backend: Backend, tls: TlsIdentity | undefined): FastifyInstance {
   const refuse = (error: FastifyError, request: FastifyRequest, reply: FastifyReply): void => {
     const { status, body, message } = refusalFor(error, request, backend.log)
     backend.log.debug({ status, reason: message }, 'the offline side refused a request')
@@ -45,6 +53,7 @@ function createEmulatorApp(backend: Backend): FastifyInstance {
     keepAliveTimeout: 2 * MINUTE,
     routerOptions: { maxParamLength: 256 },
     frameworkErrors: refuse,
+    ...(tls && { https: tls }),
   })
   app.removeAllContentTypeParsers()
   app.addContentTypeParser('*', { parseAs: 'string' }, (_request, text, done) => done(null, text))
@@ -59,10 +68,9 @@ function createEmulatorApp(backend: Backend): FastifyInstance {
 /** The HTTP face of every Google service that the offline side stands in for. */
 export async function startEmulatorServer(
   backend: Backend,
-  endpoint: Endpoint,
-  metrics?: Metrics,
+  { endpoint, tls, metrics }: ServerOptions,
 ): Promise<EmulatorServer> {
-  const app = createEmulatorApp(backend)
+  const app = createEmulatorApp(backend, tls)
   const replies = metrics?.tally('podmint_sts_requests_total', 'Requests to the offline side.', 'outcome', [
     'ok',
     'refused',
@@ -79,7 +87,7 @@ export async function startEmulatorServer(
   await app.ready()
   const { server } = app
   return {
-    url: `http://${formatEndpoint(await listen(server, endpoint, '--listen'))}`,
+    url: `${tls ? 'https' : 'http'}://${formatEndpoint(await listen(server, endpoint, '--listen'))}`,
     retire: () => void (retired = true),
     async close(graceMs) {
       const closed = once(server.close(), 'close')

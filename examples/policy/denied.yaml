@@ -1,0 +1,10 @@
+# The reports bucket, with a binding whose namespace is out of date: the workload moved to `billing`.
+resources:
+  - name: projects/demo
+  - name: projects/_/buckets/reports
+    parent: projects/demo
+    policy:
+      bindings:
+        - role: roles/storage.objectViewer
+          members:
+            - principal://iam.googleapis.com/projects/1234567890/locations/global/workloadIdentityPools/demo.svc.id.goog/subject/ns/finance/sa/reporter
