@@ -1,0 +1,194 @@
+import { existsSync, readFileSync } from 'node:fs'
+import { dirname, join } from 'node:path'
+import t, { type Test } from 'tap'
+import { parse } from 'yaml'
+import { run } from '../../src/io/program.ts'
+import { ROOT, runPodmint, startPodmint } from '../support/podmint.ts'
+import { kubeconfigFor, scratchFile } from './fake-api.ts'
+import { LINKED, MANIFESTS, fakeIssuer } from './issuer.ts'
+
+// Notes each call, with the keys that it was given. test/clients runs the real gcloud.
+const GCLOUD = `#!/bin/bash
+for arg; do [[ $arg != --jwk-json-path=* ]] || arg=--jwks=$(cat "\${arg#*=}"); printf '%s\\t' "$arg"; done >>"$0.calls"
+echo >>"$0.calls"
+case "$*" in
+  'projects describe'*) echo "\${NUMBER:-42}" ;;
+  *'providers list'*) echo "$PROVIDERS" ;;
+  *describe*) exit 1 ;;
+esac
+`
+
+async function runScript(t: Test, script: string, env = {}) {
+  const gcloud = scratchFile(t, 'gcloud', GCLOUD)
+  const result = await run('bash', [], {
+    input: script,
+    env: { PATH: `${dirname(gcloud)}:${process.env.PATH}`, ...env },
+  })
+  const calls = readFileSync(`${gcloud}.calls`, 'utf8')
+    .split('\n')
+    .map((line) => line.split('\t'))
+  const flag = (verb: string, name: string) =>
+    calls
+      .find((call) => call.includes(verb))
+      ?.find((arg) => arg.startsWith(`--${name}=`))
+      ?.slice(name.length + 3)
+  const values = parse(script.split('# Helm values:')[1]!.replace(/^#/gm, ''))
+  return { ...result, flag, values }
+}
+
+/** Gives `podmint sts` what the scripts gave gcloud. Only the first one's binding is made. */
+async function stsFor(t: Test, ...runs: Awaited<ReturnType<typeof runScript>>[]) {
+  const providers = runs.map(({ flag, values }) => ({
+    id: values.provider.split('/').at(-1),
+    issuerUri: flag('create-oidc', 'issuer-uri'),
+    jwks: JSON.parse(flag('create-oidc', 'jwks')!),
+    attributeMapping: Object.fromEntries(
+      flag('create-oidc', 'attribute-mapping')!
+        .split(',')
+        .map((pair) => pair.split('=')),
+    ),
+  }))
+  const { flag } = runs[0]!
+  const policy = {
+    pools: [{ id: flag('create-oidc', 'workload-identity-pool'), projectNumber: 42, providers }],
+    resources: [
+      {
+        name: `projects/other-project/serviceAccounts/${LINKED}`,
+        policy: {
+          bindings: [
+            { role: flag('service-accounts', 'role'), members: [flag('service-accounts', 'member')] },
+          ],
+        },
+      },
+    ],
+  }
+  const file = scratchFile(t, 'policy.json', JSON.stringify(policy))
+  const { ready } = await startPodmint(t, ['sts', '--listen=127.0.0.1:0', '--policy', file])
+  const post = (path: string, body: object, headers = {}) =>
+    fetch(`${ready.url}/v1/${path}`, {
+      method: 'POST',
+      body: JSON.stringify(body),
+      headers: { 'content-type': 'application/json', ...headers },
+    })
+
+  /** The status of acting as the linked account. */
+  return async (cluster: Awaited<ReturnType<typeof fakeIssuer>>, provider: string, name: string) => {
+    const audience = `//iam.googleapis.com/${provider}`
+    const scope = 'https://www.googleapis.com/auth/cloud-platform'
+    const exchange = await post('token', {
+      grantType: 'urn:ietf:params:oauth:grant-type:token-exchange',
+      requestedTokenType: 'urn:ietf:params:oauth:token-type:access_token',
+      subjectTokenType: 'urn:ietf:params:oauth:token-type:jwt',
+      subjectToken: await cluster.tokenFor('app', name, audience),
+      audience,
+      scope,
+    })
+    if (!exchange.ok) return exchange.status
+    const authorization = `Bearer ${((await exchange.json()) as any).access_token}`
+    return (
+      await post(
+        `projects/-/serviceAccounts/${LINKED}:generateAccessToken`,
+        { scope: [scope] },
+        { authorization },
+      )
+    ).status
+  }
+}
+
+const manifests = scratchFile(t, 'accounts.yaml', MANIFESTS)
+const [one, two] = [await fakeIssuer(t), await fakeIssuer(t)]
+
+await t.test('the mapping and the binding admit the annotated ServiceAccount, and no other', async (t) => {
+  const made = await runScript(t, (await one.setup('-f', manifests)).stdout)
+  t.equal(made.status, 0)
+  const actAs = await stsFor(t, made)
+  const { provider } = made.values
+  t.same(
+    [
+      await actAs(one, provider, 'web'),
+      await actAs(one, provider, 'plain'),
+      await actAs(two, provider, 'web'),
+    ],
+    [200, 403, 400],
+  )
+  const known = parse(readFileSync(join(ROOT, 'charts/podmint/values.yaml'), 'utf8'))
+  t.same(
+    Object.keys(made.values).filter((key) => !(key in known)),
+    [],
+    'the values are those of the chart',
+  )
+  t.same(one.writes, [])
+})
+
+await t.test('two clusters of one name and issuer get two pools, and a rerun the same one', async (t) => {
+  const [first, again, other] = await Promise.all([one.setup(), one.setup(), two.setup()])
+  t.equal(again.stdout, first.stdout)
+  t.not(/^pool=.+/m.exec(other.stdout)![0], /^pool=.+/m.exec(first.stdout)![0])
+})
+
+await t.test(
+  "in a shared pool a binding does not reach the other cluster's ServiceAccount of that name",
+  async (t) => {
+    const share = async (cluster: typeof one) =>
+      runScript(t, (await cluster.setup('--pool=fleet', '--shared', '-f', manifests)).stdout, {
+        PROVIDERS: 'another',
+      })
+    const [first, second] = [await share(one), await share(two)]
+    const actAs = await stsFor(t, first, second)
+    t.same(
+      [await actAs(one, first.values.provider, 'web'), await actAs(two, second.values.provider, 'web')],
+      [200, 403],
+    )
+  },
+)
+
+await t.test("the script stops at another cluster's pool, and at another project's number", async (t) => {
+  const { stdout } = await one.setup('--pool=fleet', '--provider-id=mine')
+  t.equal((await runScript(t, stdout, { PROVIDERS: 'mine' })).status, 0)
+  for (const [env, stderr] of [
+    [{ PROVIDERS: 'mine\ntheirs' }, 'already trusts theirs'],
+    [{ NUMBER: '43' }, 'is 43, not 42'],
+  ] as const) {
+    const stopped = await runScript(t, stdout, env)
+    t.match(stopped, { status: 1, stderr })
+    t.equal(stopped.flag('create-oidc', 'issuer-uri'), undefined)
+  }
+})
+
+await t.test("the cluster's text stays text in the script", async (t) => {
+  const marker = join(dirname(manifests), 'ran')
+  const issuer = `https://issuer.example/'"$(>${marker})\`>${marker}\`;!x`
+  const cluster = await fakeIssuer(t, issuer)
+  const kid = `'\nEOF\n$(>${marker})%s\\n`
+  cluster.objects['/openid/v1/jwks'] = { keys: [{ ...cluster.key, kid }] }
+  const { flag } = await runScript(t, (await cluster.setup()).stdout)
+  t.equal(flag('create-oidc', 'issuer-uri'), issuer)
+  t.equal(JSON.parse(flag('create-oidc', 'jwks')!).keys[0].kid, kid)
+  t.notOk(existsSync(marker))
+})
+
+await t.test('the keys of an issuer that rotates them unasked are not uploaded', async (t) => {
+  const eks = await fakeIssuer(t, 'https://oidc.eks.eu-west-1.amazonaws.com/id/0123')
+  t.equal((await runScript(t, (await eks.setup()).stdout)).flag('create-oidc', 'jwks'), '')
+})
+
+await t.test('bad input gets one line, and nothing on stdout', async (t) => {
+  const [plain, keyless] = [await fakeIssuer(t, 'kubernetes/serviceaccount'), await fakeIssuer(t)]
+  keyless.objects['/openid/v1/jwks'] = { keys: [{ alg: 'ES512' }] }
+  const cases = [
+    [() => runPodmint(['setup', 'gcp', '--project-id=my-project']), 2, '--project-number is required'],
+    [() => one.setup('--pool=gcp-pool'), 2, '--pool: bad value'],
+    [() => one.setup('--shared'), 2, '--shared needs --pool'],
+    [() => one.setup('-f', 'missing.yaml'), 2, 'missing.yaml: no such file'],
+    [
+      () => one.setup('--kubeconfig', kubeconfigFor(t, 'http://127.0.0.1:1')),
+      1,
+      'no answer from the API server',
+    ],
+    [() => plain.setup(), 1, '--service-account-issuer'],
+    [() => keyless.setup(), 1, 'publishes 0 keys'],
+  ] as const
+  for (const [attempt, status, cause] of cases) {
+    t.match(await attempt(), { status, stdout: /^$/, stderr: new RegExp(`^podmint: .*${cause}.*\n$`) })
+  }
+})
