@@ -8,7 +8,7 @@ import type {
 import { quotable } from '../core/failure.ts'
 import type { KubeApi } from '../core/kube-api.ts'
 import { fixedPool, parseProvider } from '../core/provider.ts'
-import { type Installation, OURS, flagValues, helmUpgrade } from './installation.ts'
+import { type Installation, OURS, flagValues, setValue } from './installation.ts'
 import { type Verdict, broken, ok, skipped } from './verdict.ts'
 
 const VERB = 'request-serviceaccounts-token-audience'
@@ -66,9 +66,8 @@ export async function checkImagePull(
   if (!status?.allowed) {
     return broken(
       `nodes may not ask for tokens of ${name ?? 'all ServiceAccounts'} with the audience ${audience}`,
-      helmUpgrade(
+      setValue(
         daemonSet,
-        '--set',
         leftOut ? `imagePulls.serviceAccounts={${[...listed, name].join()}}` : 'imagePulls.enabled=true',
       ),
     )

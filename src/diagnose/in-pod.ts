@@ -51,7 +51,10 @@ export async function askDaemon(http: HttpClient, endpoint: Endpoint): Promise<O
     if (reply.status === 503) reply = await pause(SECOND).then(() => get(path))
     if (reply.status === 200) return {}
     // Cut apart, so that a long cause cannot crowd the fix out of the pod's status.
-    const [refusal = '', advice] = reply.text.split(/\.? Fix: /, 2).map((part) => quotable(part))
+    const [refusal = '', advice] = reply.text
+      .replace(/^podmint: /, '')
+      .split(/\.? Fix: /, 2)
+      .map((part) => quotable(part))
     return { refusal, advice }
   } catch (error) {
     return { astray: messageOf(error) }

@@ -57,18 +57,18 @@ export function flagValues(container: V1Container | undefined, flag: string): st
   return given.length > 0 || !value ? given : value.split(',')
 }
 
-export function helmUpgrade({ metadata = {} }: V1DaemonSet, ...flags: string[]): string {
-  const release = metadata.labels?.['app.kubernetes.io/instance'] ?? 'podmint'
-  const words = [
-    'helm',
-    'upgrade',
-    release,
-    'charts/podmint',
-    '-n',
-    metadata.namespace ?? '',
-    '--reuse-values',
-  ]
-  return [...words, ...flags].map(shellWord).join(' ')
+const releaseOf = ({ metadata = {} }: V1DaemonSet): string =>
+  [metadata.labels?.['app.kubernetes.io/instance'] ?? 'podmint', '-n', metadata.namespace ?? '']
+    .map(shellWord)
+    .join(' ')
+
+export function setValue(daemonSet: V1DaemonSet, setting: string): string {
+  return `helm upgrade ${releaseOf(daemonSet)} charts/podmint --reuse-values --set ${shellWord(setting)}`
+}
+
+/** Not an upgrade, which Helm 4 refuses once someone else has edited a rule. */
+export function restoreRbac(daemonSet: V1DaemonSet): string {
+  return `helm get manifest ${releaseOf(daemonSet)} | kubectl auth reconcile -f -`
 }
 
 /** Why a pod's first container is not running, in the kubelet's words. */

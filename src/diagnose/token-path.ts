@@ -3,7 +3,7 @@ import type { V1DaemonSet, V1Pod } from '@kubernetes/client-node'
 import { METADATA_NAME } from '../core/metadata-name.ts'
 import { shellWord } from '../core/shell-word.ts'
 import type { Sighting } from './in-pod.ts'
-import { flagValues, helmUpgrade } from './installation.ts'
+import { flagValues, restoreRbac } from './installation.ts'
 import { kubectl } from './kubectl.ts'
 import { type Step, type Verdict, broken, ok, skipped } from './verdict.ts'
 
@@ -72,7 +72,7 @@ function faultIn(cause: string, advice: string | undefined, setting: Setting): [
   if (cause.includes('TokenRequest for')) {
     return fault(
       'token-request',
-      /answered 4(01|03|22)/.test(cause) ? helmUpgrade(setting.daemonSet) : undefined,
+      cause.includes('cannot create resource') ? restoreRbac(setting.daemonSet) : undefined,
     )
   }
   if (!cause.includes('STS exchange for')) return fault('interception', undefined)
@@ -100,7 +100,7 @@ export function judge(sighting: Sighting, setting: Setting): Map<Step, Verdict> 
       ? [
           'interception',
           broken(
-            `${sighting.astray}: the network plugin skips the node's nftables rules, or blocks the way`,
+            `${sighting.astray}: the network plugin skips the node's nftables rules, or blocks the way (see docs/interception.md)`,
             daemonLog(daemon),
           ),
         ]
