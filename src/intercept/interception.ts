@@ -109,5 +109,11 @@ export async function interceptWithNftables(
     fit: () => served.synced.then(() => checkBridge(keeper, served)),
   })
   await keeper.tidy()
+  if (keeper.features.bridge === 'refuse') {
+    options.log.warn(
+      {},
+      'the kernel lacks CONFIG_NF_TABLES_BRIDGE, so pods behind a bridge will get no answer',
+    )
+  }
   return { endpoints: endpoints(port), problem: () => keeper.problem }
 }

@@ -48,7 +48,7 @@ const MODES = {
   },
   /** Two requests on one connection, the second once the file `until` exists. */
   async twice() {
-    const agent = new http.Agent({ keepAlive: true })
+    const agent = new http.Agent({ keepAlive: true, keepAliveMsecs: 600_000 })
     const first = await ask(agent)
     console.error('waiting')
     while (!existsSync(until)) await new Promise((resume) => setTimeout(resume, 20))

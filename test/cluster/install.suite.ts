@@ -2,32 +2,32 @@
 import t from 'tap'
 import { MINUTE } from '../../src/core/clock.ts'
 import { sample } from '../support/telemetry.ts'
-import { until } from '../support/wait.ts'
 import { CHART, type ClusterNode, IMAGES, pod, startCluster } from './harness.ts'
-import { METADATA, SANDBOX_VALUES, caller } from './release.ts'
+import {
+  LABEL,
+  METADATA,
+  SANDBOX_VALUES,
+  askFrom,
+  caller,
+  corefileOf,
+  eventually,
+  networkOf,
+} from './release.ts'
 
-const LABEL = 'iam.gke.io/gke-metadata-server-enabled'
 const TAINT = 'startup-taint.cluster-autoscaler.kubernetes.io/podmint'
 const RELEASE = ['podmint', '--namespace=podmint']
 
 const cluster = await startCluster(t, { nodes: 2, ipv6: true, images: ['podmint', 'client'] })
 const [node1, node2] = cluster.nodes
 
-const eventually = <T>(what: string, check: () => Promise<T>) => until(what, check, 2 * MINUTE, 500)
-const corefile = async () => (await cluster.get('configmap', 'coredns', '-n', 'kube-system')).data
 const metric = async (node: ClusterNode, series: string) =>
   sample(await node.run(['busybox', 'wget', '-qO-', 'http://127.0.0.1:9881/metrics']), series)
 const daemons = async () =>
   (await cluster.get('pods', '-n', 'podmint', '-l', 'app.kubernetes.io/component=daemon')).items
 const daemonOn = async (node: ClusterNode) =>
   (await daemons()).find(({ spec }: any) => spec.nodeName === node.name)
-const network = (node: ClusterNode) =>
-  node.run(['sh', '-c', 'nft list tables | grep podmint; ip rule; ip -6 rule; ip -brief address show lo'])
 
-async function ask(name: string, options = {}) {
-  const { stdout, stderr } = await cluster.exec(name, caller('once', options))
-  return stdout ? JSON.parse(stdout) : stderr
-}
+const ask = (name: string, options = {}) => askFrom(cluster, name, options)
 
 /** Runs `change` while two pods ask without a pause, and gives the distinct answers of each. */
 async function answersDuring(round: string, change: () => Promise<unknown>) {
@@ -58,7 +58,7 @@ async function answersDuring(round: string, change: () => Promise<unknown>) {
   return counts.map((count) => Object.keys(count))
 }
 
-const before = { corefile: await corefile(), network: await network(node1) }
+const before = { corefile: await corefileOf(cluster), network: await networkOf(node1) }
 
 await t.test('an install with no values labels each node and lifts the start-up taint', async (t) => {
   await cluster.kubectl('taint', 'node', 'node2', `${TAINT}:NoSchedule`, 'other=kept:PreferNoSchedule')
@@ -293,10 +293,10 @@ await t.test('kind 24: helm uninstall leaves no rule, no label and no DNS change
   cluster.keepLogs()
   await cluster.helm('uninstall', ...RELEASE, '--wait')
   for (const node of cluster.nodes) {
-    t.equal(await network(node), before.network)
+    t.equal(await networkOf(node), before.network)
     t.match(await node.run(['nft', 'list', 'tables']), 'kube-proxy')
   }
-  t.strictSame(await corefile(), before.corefile)
+  t.strictSame(await corefileOf(cluster), before.corefile)
   t.notMatch(await cluster.kubectl('get', 'nodes', '--show-labels'), LABEL)
   t.notMatch(
     await cluster.kubectl('get', 'clusterroles,validatingadmissionpolicies,roles,daemonsets', '-A'),

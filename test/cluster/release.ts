@@ -1,6 +1,9 @@
 // The chart in the sandbox, and the callers that try it.
 import { readFileSync } from 'node:fs'
 import { join } from 'node:path'
+import { MINUTE } from '../../src/core/clock.ts'
+import { until } from '../support/wait.ts'
+import type { Cluster, ClusterNode } from './harness.ts'
 
 /** Stand-ins, from the ranges kept for documentation. */
 export const METADATA = { 4: '192.0.2.254', 6: '2001:db8::254' }
@@ -18,3 +21,36 @@ const CALLER = readFileSync(join(import.meta.dirname, 'caller.cjs'), 'utf8')
 export function caller(mode: 'once' | 'loop' | 'twice' | 'google', options: object = {}) {
   return ['node', '-e', CALLER, mode, JSON.stringify(options)]
 }
+
+const MOCK = `
+  const answer = ({ method, url, headers }, reply) => {
+    if (url === '/latest/api/token')
+      return method === 'PUT' && headers['x-aws-ec2-metadata-token-ttl-seconds'] ? reply.end('session') : reply.writeHead(400).end()
+    if (!url.startsWith('/latest/')) return reply.end('the cloud')
+    headers['x-aws-ec2-metadata-token'] === 'session' ? reply.end('i-0123') : reply.writeHead(401).end()
+  }
+  http.createServer(answer).listen(53)
+  http.createServer(answer).listen(80, () => console.error('listening')).keepAliveTimeout = 0`
+
+/** The command that runs as much of AWS's service as IMDSv2 needs. Port 53 stands for Compute Engine's DNS. */
+export const CLOUD_MOCK = ['node', '-e', MOCK]
+export const IMDS_LOGIN = {
+  method: 'PUT',
+  path: '/latest/api/token',
+  headers: { 'x-aws-ec2-metadata-token-ttl-seconds': '60' },
+}
+
+/** One request from a pod that runs the client image. */
+export async function askFrom(cluster: Cluster, pod: string, options: object = {}) {
+  const { stdout, stderr } = await cluster.exec(pod, caller('once', options))
+  return stdout ? JSON.parse(stdout) : stderr
+}
+
+/** podmint's tables, and all of the node's routing rules and loopback addresses. */
+export const networkOf = (node: ClusterNode) =>
+  node.run(['sh', '-c', 'nft list tables | grep podmint; ip rule; ip -6 rule; ip -brief address show lo'])
+
+export const corefileOf = async (cluster: Cluster) =>
+  (await cluster.get('configmap', 'coredns', '--namespace=kube-system')).data
+export const eventually = <T>(what: string, check: () => Promise<T>) => until(what, check, 2 * MINUTE, 500)
+export const LABEL = 'iam.gke.io/gke-metadata-server-enabled'

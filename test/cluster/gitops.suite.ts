@@ -1,0 +1,128 @@
+// Installs that run no hook, on one node with a routed network and kube-proxy's iptables mode.
+import { join } from 'node:path'
+import t from 'tap'
+import { PODMINT, ROOT } from '../support/podmint.ts'
+import { CHART, IMAGES, pod, startCluster } from './harness.ts'
+import {
+  CLOUD_MOCK,
+  IMDS_LOGIN,
+  LABEL,
+  METADATA,
+  SANDBOX_VALUES,
+  askFrom,
+  corefileOf,
+  eventually,
+  networkOf,
+} from './release.ts'
+
+const cluster = await startCluster(t, {
+  cni: 'ptp',
+  proxy: 'iptables',
+  ipv6: true,
+  images: ['podmint', 'client'],
+})
+const [node] = cluster.nodes
+const before = { corefile: await corefileOf(cluster), network: await networkOf(node) }
+const ask = (name: string, options = {}) => askFrom(cluster, name, options)
+const inRelease = (...args: string[]) => cluster.kubectl('--namespace=podmint', ...args)
+
+async function applyAndWait(folder: string) {
+  const manifests = await cluster.kubectl('kustomize', join(ROOT, folder))
+  await cluster.apply(
+    manifests
+      .replaceAll(/localhost\/podmint:[\w.]+/g, IMAGES.podmint)
+      .replaceAll('169.254.169.254', METADATA[4])
+      .replaceAll('fd20:ce::254', METADATA[6]),
+  )
+  await inRelease('rollout', 'status', 'daemonset,deployment', '--timeout=2m')
+  await inRelease('wait', 'job', '--all', '--for=condition=complete', '--timeout=2m')
+}
+
+await t.test('the plain manifests install a working podmint', async (t) => {
+  await cluster.kubectl('create', 'serviceaccount', 'web')
+  const securityContext = { capabilities: { add: ['NET_ADMIN'] } }
+  await cluster.apply(
+    pod('web', { image: IMAGES.client, account: 'web' }),
+    pod('forger', { image: IMAGES.client, container: { securityContext } }),
+  )
+  await applyAndWait('deploy')
+  for (const name of ['web', 'forger']) await cluster.untilPhase(name, 'Running')
+  for (const host of Object.values(METADATA)) t.equal(await ask('web', { host }), 'default/web')
+  t.match(JSON.stringify(await corefileOf(cluster)), 'metadata.google.internal')
+})
+
+await t.test("the offline STS's account can make no Secret but its key", async (t) => {
+  const secret = {
+    apiVersion: 'v1',
+    kind: 'Secret',
+    type: 'kubernetes.io/service-account-token',
+    metadata: {
+      name: 'other',
+      namespace: 'podmint',
+      annotations: { 'kubernetes.io/service-account.name': 'podmint' },
+    },
+  }
+  const create = ['kubectl', 'create', '--as=system:serviceaccount:podmint:podmint-sts', '--filename=-']
+  t.match((await node.attempt(create, JSON.stringify(secret))).stderr, 'its own key alone')
+})
+
+await t.test("a pod that takes a neighbour's address on a routed network gets no token", async (t) => {
+  const { podIPs } = (await cluster.get('pod', 'web')).status
+  for (const [index, host] of Object.values(METADATA).entries()) {
+    const { ip } = podIPs[index]
+    await cluster.exec('forger', ['ip', 'address', 'add', ip, 'dev', 'eth0', ...(index ? ['nodad'] : [])])
+    t.equal(await ask('forger', { host, localAddress: ip, limitMs: 700 }), 'no answer')
+  }
+  t.match(await node.run(['nft', 'list', 'counter', 'inet', 'podmint', 'wrong_path']), /packets [2-9]/)
+})
+
+await t.test('deploy/uninstall takes the rules, the label and the DNS change off', async (t) => {
+  cluster.keepLogs()
+  await applyAndWait('deploy/uninstall')
+  t.equal(await networkOf(node), before.network)
+  t.strictSame(await corefileOf(cluster), before.corefile)
+  t.notMatch(await cluster.kubectl('get', 'nodes', '--show-labels'), LABEL)
+  await cluster.kubectl('delete', `--filename=${join(ROOT, 'deploy/podmint.yaml')}`, '--cascade=foreground')
+})
+
+await t.test(
+  'on AWS, with a provider and without hooks, it waits for a choice and then passes add-ons through',
+  async (t) => {
+    await cluster.kubectl(
+      'patch',
+      'node',
+      node.name,
+      '--patch={"spec":{"providerID":"aws:///eu-west-1a/i-0123"}}',
+    )
+    await node.run(['ip', 'address', 'add', METADATA[4], 'dev', 'lo'])
+    const site = ['--project-id=my-project', '--project-number=123456789012']
+    const servers = [CLOUD_MOCK, ['node', PODMINT, 'sts', `--kubeconfig=${cluster.kubeconfig}`, ...site]].map(
+      (command) => node.start(command),
+    )
+    await eventually('the stand-ins', async () =>
+      servers.every(({ output }) => /listening|ready/.test(output())),
+    )
+
+    const release = ['podmint', CHART, '--namespace=podmint', '--no-hooks']
+    await cluster.helm(
+      'install',
+      ...release,
+      ...SANDBOX_VALUES,
+      '--set=projectId=my-project,projectNumber=123456789012,dns.mode=none',
+      '--set=provider=identitynamespace:my-project.svc.id.goog:https://container.googleapis.com/v1/projects/my-project/locations/us-central1/clusters/local',
+      '--set=stsUrl=http://127.0.0.1:9890,iamCredentialsUrl=http://127.0.0.1:9890',
+    )
+    await eventually('the reason', async () =>
+      /on AWS.*passThrough/.test(await inRelease('logs', 'daemonset/podmint')),
+    )
+    t.equal(await ask('web', IMDS_LOGIN), 'session', 'add-ons still reach the node')
+
+    t.match(
+      await cluster.helm('upgrade', ...release, '--reuse-values', '--set=passThrough={default}', '--wait'),
+      'Mode: Google',
+    )
+    t.equal(await ask('web'), 'default/web')
+    const headers = { 'x-aws-ec2-metadata-token': await ask('web', IMDS_LOGIN) }
+    t.equal(await ask('web', { path: '/latest/meta-data/instance-id', headers }), 'i-0123')
+  },
+)
