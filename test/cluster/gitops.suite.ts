@@ -100,7 +100,7 @@ await t.test(
       (command) => node.start(command),
     )
     await eventually('the stand-ins', async () =>
-      servers.every(({ output }) => /listening|ready/.test(output())),
+      servers.every(({ output }) => /listening on 80|"ready/.test(output())),
     )
 
     const release = ['podmint', CHART, '--namespace=podmint', '--no-hooks']

@@ -134,5 +134,6 @@ export const cloud = await addHost('cloud', 9)
 await cloud.sh(`ip address add ${METADATA[4]} dev lo; ip address add ${METADATA[6]} dev lo`)
 await sh(`ip route add default via ${cloud.addresses[4]}; ip -6 route add default via ${cloud.addresses[6]}`)
 
-export const mock = await cloud.start(CLOUD_MOCK)
+// Port 53 stands for Compute Engine's DNS.
+export const mock = await cloud.start([...CLOUD_MOCK, '53'])
 await until('the uplink', async () => (await get(`http://[${METADATA[6]}]`, '/')).text === 'the cloud')

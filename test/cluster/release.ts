@@ -29,11 +29,11 @@ const MOCK = `
     if (!url.startsWith('/latest/')) return reply.end('the cloud')
     headers['x-aws-ec2-metadata-token'] === 'session' ? reply.end('i-0123') : reply.writeHead(401).end()
   }
-  http.createServer(answer).listen(53)
-  http.createServer(answer).listen(80, () => console.error('listening')).keepAliveTimeout = 0`
+  for (const port of process.argv.slice(1))
+    http.createServer(answer).listen(port, () => console.error('listening on', port)).keepAliveTimeout = 0`
 
-/** The command that runs as much of AWS's service as IMDSv2 needs. Port 53 stands for Compute Engine's DNS. */
-export const CLOUD_MOCK = ['node', '-e', MOCK]
+/** The command that runs as much of AWS's service as IMDSv2 needs. More ports may follow it. */
+export const CLOUD_MOCK = ['node', '-e', MOCK, '80']
 export const IMDS_LOGIN = {
   method: 'PUT',
   path: '/latest/api/token',
