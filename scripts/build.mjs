@@ -1,48 +1,48 @@
 // Bundles src/ into dist/, which then runs with no node_modules.
 import { execFileSync } from 'node:child_process'
-import { rmSync, writeFileSync } from 'node:fs'
-import { dirname, resolve } from 'node:path'
-import { build } from 'esbuild'
+import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
+import { createRequire } from 'node:module'
+import { basename, join } from 'node:path'
+import { build, transform } from 'esbuild'
+import { lean } from './bundle-plugins.mjs'
 
-// Only KubeConfig is used. Without this its imports drag in every generated API class.
-const leanKubernetesClient = {
-  name: 'lean-kubernetes-client',
-  setup(bundler) {
-    const inClient = ({ importer }) => /@kubernetes[\\/]client-node/.test(importer)
-    bundler.onResolve({ filter: /^\./ }, (found) =>
-      inClient(found)
-        ? { path: resolve(dirname(found.importer), found.path), sideEffects: false }
-        : undefined,
-    )
-    bundler.onResolve({ filter: /^node-fetch$/ }, (found) =>
-      inClient(found) ? { path: found.path, namespace: 'unused' } : undefined,
-    )
-    bundler.onLoad({ filter: /./, namespace: 'unused' }, () => ({
-      contents: 'export const Headers = undefined; export default undefined',
-    }))
-  },
-}
+const OUTPUT = { platform: 'node', target: 'node20', minifyWhitespace: true, minifySyntax: true }
 
-rmSync('dist', { recursive: true, force: true })
-await build({
-  entryPoints: { podmint: 'src/main.ts', index: 'src/index.ts' },
+const { outputFiles } = await build({
+  ...OUTPUT,
+  entryPoints: ['src/main.ts', 'src/index.ts'],
   outdir: 'dist',
+  write: false,
   bundle: true,
   splitting: true,
   format: 'esm',
-  platform: 'node',
-  target: 'node20',
-  minifyWhitespace: true,
-  minifySyntax: true,
   legalComments: 'external',
   logLevel: 'warning',
-  plugins: [leanKubernetesClient],
-  banner: {
-    js: "import { createRequire as bundleRequire } from 'node:module'; const require = bundleRequire(import.meta.url);",
-  },
+  plugins: [lean],
 })
+
+rmSync('dist', { recursive: true, force: true })
+mkdirSync('dist')
 // dist/ is copied alone into the image and onto nodes, where no other package.json says this.
-writeFileSync('dist/package.json', '{ "type": "module" }\n')
+writeFileSync('dist/package.json', '{ "type": "commonjs" }\n')
+writeFileSync('dist/podmint.js', readFileSync('scripts/launcher.cjs'), { mode: 0o755 })
+
+// esbuild splits only ES modules, and Node loads CommonJS much faster: so each chunk is converted.
+const chunks = outputFiles.filter(({ path }) => path.endsWith('.js'))
+const toCommonJs = { ...OUTPUT, format: 'cjs', supported: { 'dynamic-import': false } }
+await Promise.all(
+  chunks.map(async ({ path, text }) => writeFileSync(path, (await transform(text, toCommonJs)).code)),
+)
+const notices = outputFiles.filter(({ path }) => path.endsWith('.LEGAL.txt')).map(({ text }) => text)
+writeFileSync('dist/LEGAL.txt', notices.join(''))
+
+// Loading a chunk compiles the functions that every start runs. The rest are compiled when first called.
+const launcher = createRequire(import.meta.url)('../dist/podmint.js')
+for (const { path } of chunks) if (basename(path) !== 'main.js') launcher.load(`./${basename(path)}`)
+mkdirSync(launcher.bytecodeFolder)
+for (const [name, { script }] of launcher.chunks) {
+  writeFileSync(join(launcher.bytecodeFolder, `${name}.bin`), script.createCachedData())
+}
 
 // The library's public types name nothing outside its one file.
 const TYPES =

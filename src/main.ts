@@ -1,4 +1,3 @@
-#!/usr/bin/env node
 import { runProgram } from './commands/program.ts'
 
-await runProgram(process.argv.slice(2))
+void runProgram(process.argv.slice(2))

@@ -1,4 +1,4 @@
-import { SocketAddress, isIP } from 'node:net'
+import { SocketAddress, isIPv4 } from 'node:net'
 import { Failure } from './failure.ts'
 
 export interface Endpoint {
@@ -8,10 +8,15 @@ export interface Endpoint {
 
 /** One spelling for each address, with IPv4-mapped ones as IPv4. Undefined if the text is no address. */
 export function canonicalAddress(text: string): string | undefined {
-  const family = isIP(text)
-  if (family !== 6) return family === 4 ? text : undefined
-  const { address } = new SocketAddress({ address: text, family: 'ipv6' })
-  return /^::ffff:([\d.]+\.\d+)$/.exec(address)?.[1] ?? address
+  if (isIPv4(text)) return text
+  // Not isIPv6(), whose pattern takes milliseconds to compile at each start.
+  if (!/^[\da-f.]*:[\da-f:.]+(%[\w.-]+)?$/i.test(text)) return undefined
+  try {
+    const { address } = new SocketAddress({ address: text, family: 'ipv6' })
+    return /^::ffff:([\d.]+\.\d+)$/.exec(address)?.[1] ?? address
+  } catch {
+    return undefined
+  }
 }
 
 /** Takes a URL's hostname, so IPv6 may be in brackets. */
