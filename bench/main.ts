@@ -8,6 +8,7 @@ const NAMES = [
   'scale',
   'start',
   'first-token',
+  'interception',
   'sts',
   'can-i',
   'credential-provider',

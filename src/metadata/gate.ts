@@ -1,11 +1,13 @@
 import type { Socket } from 'node:net'
 import { canonicalAddress } from '../core/address.ts'
 import type { Cancel, Clock } from '../core/clock.ts'
-import type { Connection, Identifier } from '../core/identity.ts'
+import type { Identifier } from '../core/identity.ts'
 import type { Metrics } from '../core/telemetry.ts'
 import { type Answer, lastWords, refusal } from './answer.ts'
 import { MAX_HEAD_BYTES } from './guards.ts'
+import { Lingering } from './lingering.ts'
 import { Place, type Source } from './place.ts'
+import { SocketConnection } from './socket-connection.ts'
 
 export interface GateOptions {
   readonly maxConnections: number
@@ -30,7 +32,6 @@ export const QUEUE_LENGTH = 2048
 /** The last tenth of the places is for sources that hold fewer than this, so a quiet pod finds one free. */
 const FEW = 4
 const MAX_PIPELINED = 32
-const MAX_LINGERING = 256
 
 const FULL = refusal(503, 'too many connections are waiting on this node; try again shortly')
 const TOO_SLOW = refusal(408, 'the request did not arrive in time')
@@ -41,29 +42,6 @@ export const HEAD_TOO_LARGE = refusal(
 
 const ignore = (): void => {}
 
-/** Each of the three that is read costs a system call, and identity by address needs none of them. */
-class SocketConnection implements Connection {
-  readonly address: string
-  readonly #socket: Socket
-
-  constructor(address: string, socket: Socket) {
-    this.address = address
-    this.#socket = socket
-  }
-
-  get port(): number {
-    return this.#socket.remotePort ?? 0
-  }
-
-  get localAddress(): string {
-    return canonicalAddress(this.#socket.localAddress ?? '') ?? ''
-  }
-
-  get localPort(): number {
-    return this.#socket.localPort ?? 0
-  }
-}
-
 /** The connection cap. Whoever holds the fewest places gets the next, and whoever holds the most gives way. */
 export class Gate {
   readonly #options: GateOptions
@@ -71,8 +49,7 @@ export class Gate {
   readonly #places = new Map<Socket, Place>()
   readonly #sources = new Map<string, Source>()
   readonly #eagerSources = new Set<Source>()
-  /** Refused connections, kept open a moment: closing one with unread input would destroy the refusal. */
-  readonly #lingering = new Map<Socket, number>()
+  readonly #lingering = new Lingering()
   readonly #shed: Record<
     'idle' | 'slow' | 'long_poll' | 'queue_full' | 'queue_timeout' | 'pipelining',
     number
@@ -115,7 +92,9 @@ export class Gate {
     this.#places.set(socket, place)
     socket.on('close', () => {
       this.#vacate(place)
+      this.#lingering.drop(socket)
       this.#fill()
+      this.#noteIfDrained()
     })
     this.#cancelTick ??= this.#options.clock.after(TICK_MS, () => this.#onTick())
 
@@ -160,20 +139,20 @@ export class Gate {
     this.#vacate(place)
     if (midAnswer || !socket.writable) return void socket.destroy()
     socket.end(lastWords(answer)).resume()
-    this.#lingering.set(socket, this.#tick)
-    if (this.#lingering.size > MAX_LINGERING) this.#stopLingering(([oldest]) => oldest !== socket, 1)
+    this.#lingering.add(socket, this.#tick)
   }
 
   /** Resolves when every connection has had its answer and closed. */
   drain(): Promise<void> {
     return new Promise((resolve) => {
       this.#drained = resolve
-      if (this.#places.size === 0) resolve()
+      this.#noteIfDrained()
     })
   }
 
   close(): void {
-    for (const socket of [...this.#places.keys(), ...this.#lingering.keys()]) socket.destroy()
+    for (const socket of this.#places.keys()) socket.destroy()
+    this.#lingering.dropUpTo(Infinity)
     this.#cancelTick?.()
   }
 
@@ -292,16 +271,12 @@ export class Gate {
     this.#shed[state === 'busy' ? 'long_poll' : state === 'idle' ? 'idle' : 'slow']++
     if (state === 'reading' && socket.bytesRead > 0) return this.refuse(socket, TOO_SLOW)
     this.#vacate(place)
-    if (state === 'busy') this.#lingering.set(socket, this.#tick)
+    if (state === 'busy') this.#lingering.add(socket, this.#tick)
     else socket.destroy()
   }
 
-  #stopLingering(due: (entry: [Socket, number]) => boolean, most = Infinity): void {
-    for (const entry of this.#lingering) {
-      if (most-- <= 0 || !due(entry)) return
-      entry[0].destroy()
-      this.#lingering.delete(entry[0])
-    }
+  #noteIfDrained(): void {
+    if (this.#places.size + this.#lingering.size === 0) this.#drained?.()
   }
 
   #onTick(): void {
@@ -309,12 +284,11 @@ export class Gate {
     const draining = this.#drained !== undefined
     if (draining || this.#tick % GRACE_TICKS === 0)
       for (const place of this.#places.values()) this.#expire(place, draining)
-    this.#stopLingering(([socket, since]) => socket.destroyed || this.#tick - since >= GRACE_TICKS)
+    this.#lingering.dropUpTo(this.#tick - GRACE_TICKS)
     this.#fill()
 
     const empty = this.#places.size + this.#lingering.size === 0
     this.#cancelTick = empty ? undefined : this.#options.clock.after(TICK_MS, () => this.#onTick())
-    if (empty) this.#drained?.()
   }
 
   #expire(place: Place, draining: boolean): void {

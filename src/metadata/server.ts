@@ -108,7 +108,10 @@ export class MetadataServer {
   async drain(): Promise<void> {
     for (const server of this.#listeners) server.close()
     this.#listeners.clear()
+    // The clock's timers hold no process open, and nor does a socket that has nothing left to read.
+    const alive = setInterval(() => {}, DRAIN_MS)
     await within(this.#options.clock, DRAIN_MS, this.#gate.drain())
+    clearInterval(alive)
     this.#gate.close()
   }
 

@@ -200,8 +200,6 @@ await t.test(
     await idle!.closed
     release()
     t.match(await busy.closed, /200 OK[^]*Connection: close[^]*"web /)
-    await rig.reaches(SERVED, 0)
-    await rig.clock.advance(100)
     await drained
   },
 )
