@@ -6,6 +6,7 @@ import pLimit from 'p-limit'
 import { canonicalAddress, formatEndpoint } from '../core/address.ts'
 import { Failure, quotable } from '../core/failure.ts'
 import type { Connection } from '../core/identity.ts'
+import { podOfCgroup, podOfCgroupId } from './pod-cgroups.ts'
 import { run } from './program.ts'
 
 /** Undefined when the owner cannot be known. */
@@ -71,17 +72,6 @@ export function userLookupFor(platform: NodeJS.Platform): OwnerLookup<number> | 
   return platform === 'darwin' ? userFromLsof('/usr/sbin/lsof') : undefined
 }
 
-// Anchored at the root, in the layouts of the kubelet's two drivers, with kind's `kubelet` parent.
-// Whoever owns a subtree elsewhere, or inside a pod, can give its cgroups any name.
-const POD_CGROUPS = [
-  /^(?:\/kubelet)?\/kubepods(?:\/burstable|\/besteffort)?\/pod([\da-f-]{36})\//,
-  /^(?:\/kubelet\.slice)?\/(?:kubelet-)?kubepods\.slice(?:\/[a-z-]+\.slice)?\/[a-z-]+-pod([\da-f_]{36})\.slice\//,
-]
-
-export function podOfCgroup(path: string): string | undefined {
-  return POD_CGROUPS.map((layout) => layout.exec(path)?.[1]?.replaceAll('_', '-')).find(Boolean)
-}
-
 /** Finds the UID of the pod that made the socket. Needs `ss` and the node's cgroup2 tree, and no capability. */
 export const podOfSocket: OwnerLookup<string> = (connection) =>
   inTurn(async () => {
@@ -89,5 +79,7 @@ export const podOfSocket: OwnerLookup<string> = (connection) =>
     const { status, stdout, stderr } = await run('ss', ['-Htn', '--cgroup', ...filter])
     if (status !== 0) throw new Failure('unavailable', `ss could not list sockets (${quotable(stderr)})`)
     // Only the first: the rest of the output is the path, whose end a pod may choose.
-    return podOfCgroup(/ cgroup:(\S+)/.exec(stdout)?.[1] ?? '')
+    const [, id, path = ''] = / cgroup:(?:unreachable:([\da-f]+)|(\S+))/.exec(stdout) ?? []
+    // Without CAP_DAC_READ_SEARCH, ss cannot turn the ID into a path.
+    return id === undefined ? podOfCgroup(path) : podOfCgroupId(BigInt(`0x${id}`))
   })
