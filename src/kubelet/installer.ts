@@ -44,13 +44,15 @@ export class Installer {
   constructor(kubelet: Kubelet, { root, config, binDir }: Places) {
     this.#kubelet = kubelet
     this.#root = root
-    this.#config = this.#choose('--config', config, CONFIG_FLAG) ?? DEFAULT_PLACES.config
-    this.#binDir = this.#choose('--bin-dir', binDir, BIN_DIR_FLAG) ?? DEFAULT_PLACES.binDir
+    this.#config = config ?? kubelet.path(CONFIG_FLAG) ?? DEFAULT_PLACES.config
+    this.#binDir = binDir ?? kubelet.path(BIN_DIR_FLAG) ?? DEFAULT_PLACES.binDir
   }
 
   install(entry: ProviderEntry, runtime: Runtime, kubeletVersion: string | undefined): Promise<string[]> {
     return explained(async () => {
       await this.#kubelet.checkSupport(kubeletVersion)
+      this.#checkInUse('--config', this.#config, CONFIG_FLAG)
+      this.#checkInUse('--bin-dir', this.#binDir, BIN_DIR_FLAG)
       const { config, executable } = this.#open()
       this.#checkSharedBinDir(config)
       const isCurrent = config.holds(entry)
@@ -71,6 +73,7 @@ export class Installer {
     return explained(() => {
       const { config, executable } = this.#open()
       const flagSource = this.#kubelet.providerFlagSource()
+      if (existsSync(executable.path)) this.#checkNoOtherConfig(config, flagSource)
       if (config.hasEntry && config.otherNames.length === 0 && (flagSource !== undefined || assumeFlags)) {
         config.prepare(PLACEHOLDER_ENTRY)()
         executable.replaceWithPlaceholder()
@@ -82,13 +85,6 @@ export class Installer {
         ]
       }
 
-      // The entry may be in a config that we were not told of, and would then name a missing program.
-      if (!config.hasEntry && config.otherNames.length === 0 && flagSource && existsSync(executable.path)) {
-        throw new Failure(
-          'invalid',
-          `${this.#config} has no providers, but ${flagSource} has ${CONFIG_FLAG}; give its value as --config`,
-        )
-      }
       if (config.hasEntry) config.removeEntry()
       return [
         ...(config.hasEntry ? [`Removed podmint's entry in ${config.file}`] : []),
@@ -98,15 +94,25 @@ export class Installer {
   }
 
   /** A kubelet has one config and one folder of programs, which all providers share. */
-  #choose(ownFlag: string, given: string | undefined, kubeletFlag: string): string | undefined {
+  #checkInUse(ownFlag: string, given: string, kubeletFlag: string): void {
     const used = this.#kubelet.path(kubeletFlag)
-    if (given !== undefined && used !== undefined && given !== used) {
+    if (used !== undefined && given !== used) {
       throw new Failure(
         'invalid',
         `${ownFlag} is ${given}, but the kubelet runs with ${kubeletFlag}=${quotable(used)}; use that path`,
       )
     }
-    return given ?? used
+  }
+
+  /** A config that we were not told of may name the executable, and the kubelet would then miss it. */
+  #checkNoOtherConfig({ hasEntry, otherNames }: ProviderConfig, flagSource: string | undefined): void {
+    const binDir = this.#kubelet.path(BIN_DIR_FLAG)
+    if (binDir === this.#binDir) this.#checkInUse('--config', this.#config, CONFIG_FLAG)
+    if (binDir !== undefined || flagSource === undefined || hasEntry || otherNames.length > 0) return
+    throw new Failure(
+      'invalid',
+      `${this.#config} has no providers, but ${flagSource} has ${CONFIG_FLAG}; give its value as --config`,
+    )
   }
 
   #open(): { config: ProviderConfig; executable: Executable } {

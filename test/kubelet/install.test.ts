@@ -264,7 +264,19 @@ await t.test('the executable stays if the config that names it cannot be found',
   const node = fakeNode(t, { '/etc/default/kubelet': '--image-credential-provider-config=/etc/own.yaml' })
   await node.install({ config: '/etc/own.yaml' })
   await t.rejects(node.uninstall(), /give its value as --config/)
+  await t.rejects(node.uninstall({ words: FLAGS, config: '/etc/own.yaml' }), /the kubelet runs with/)
   t.ok(node.answers())
+})
+
+await t.test('a plugin in places that the kubelet does not use can still be removed', async (t) => {
+  const node = fakeNode(t)
+  await node.install()
+  const words = [
+    '--image-credential-provider-config=/etc/eks',
+    '--image-credential-provider-bin-dir=/opt/eks',
+  ]
+  await node.uninstall({ words, config: FOLDER, binDir: BIN })
+  t.same(node.files(), [OWN_FILE, `${BIN}/podmint`], 'placeholders, as its next start may use them')
 })
 
 await t.test("a kubelet in a container is not taken for this node's", async (t) => {
