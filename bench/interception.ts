@@ -50,7 +50,7 @@ await withTeardown(async (t) => {
   async function rate(...headers: string[]) {
     const flags = ['Metadata-Flavor: Google', ...headers].map((header) => `-H '${header}'`).join(' ')
     const report = await pod.sh(
-      `taskset -c ${LOAD_CORE} wrk -t1 -c100 -d2s ${flags} http://${METADATA[4]}${TOKEN_PATH}`,
+      `taskset -c ${LOAD_CORE} wrk -t1 -c100 -d2s --timeout 20s ${flags} http://${METADATA[4]}${TOKEN_PATH}`,
     )
     if (/Non-2xx|Socket errors/.test(report)) throw new Error(report)
     return Number(/Requests\/sec:\s+([\d.]+)/.exec(report)![1])

@@ -75,6 +75,8 @@ resources:
   limits: { memory: 192Mi }
 # How many nodes are upgraded at once, as a number or a share.
 maxSurge: 10%
+# Where SELinux keeps containers from reading the CNI cache: { type: spc_t }, say.
+seLinuxOptions: {}
 podLabels: {}
 podAnnotations: {}
 # For a proxy or a private CA, say: HTTPS_PROXY, NO_PROXY, NODE_EXTRA_CA_CERTS.

@@ -1,16 +1,11 @@
-import { existsSync, readdirSync } from 'node:fs'
 import manifest from '../../package.json' with { type: 'json' }
 import { type Endpoint, formatEndpoint } from '../core/address.ts'
-import { type Cancel, type Clock, HOUR, MINUTE, systemClock } from '../core/clock.ts'
-import { messageOf } from '../core/failure.ts'
+import { HOUR, systemClock } from '../core/clock.ts'
 import { type Provider, type Site, providerFor } from '../core/provider.ts'
-import type { Log } from '../core/telemetry.ts'
 import { type UpstreamChoice, type Upstreams, googleUpstreams, offlineUpstreams } from '../core/upstreams.ts'
 import type { Guard } from '../intercept/features.ts'
-import { onceFree, unlessTaken } from '../intercept/handover.ts'
 import type { Interception } from '../intercept/interception.ts'
 import { METADATA_PORT } from '../intercept/redirect.ts'
-import { rulesExist } from '../intercept/tables.ts'
 import { readyFile } from '../io/ready-file.ts'
 import { untilStopped } from '../io/signals.ts'
 import { podOfSocket } from '../io/socket-owner.ts'
@@ -18,19 +13,19 @@ import { KubeClient } from '../kube/client.ts'
 import { daemonConfig } from '../kube/config.ts'
 import { denialEvents } from '../kube/denial-events.ts'
 import { readIssuerKeys } from '../kube/issuer.ts'
-import { markNode } from '../kube/node-marks.ts'
+import { keepNodeMarked } from '../kube/node-marks.ts'
 import { TokenRequester } from '../kube/token-request.ts'
-import { type Admin, type AdminOptions, startAdmin } from '../telemetry/admin.ts'
+import { startAdmin } from '../telemetry/admin.ts'
 import { limitedLog } from '../telemetry/limited-log.ts'
 import { createLog } from '../telemetry/log.ts'
 import { PrometheusMetrics } from '../telemetry/metrics.ts'
 import { reportProcess } from '../telemetry/process-metrics.ts'
 import { CniCache } from '../workloads/cni-cache.ts'
-import type { PodDirectory } from '../workloads/directory.ts'
 import { followCluster } from './cluster.ts'
 import { watchMetadataName } from './dns-probe.ts'
-import { interceptNode } from './node-interception.ts'
+import { interceptNode, startAdminInTurn } from './node-interception.ts'
 import { type ServerOptions, createServer } from './server.ts'
+import { reportMissingWitness, usualCniCache } from './witness.ts'
 
 export interface DaemonOptions
   extends UpstreamChoice, Pick<ServerOptions, 'maxConnections' | 'allowHosts' | 'tokenCache'> {
@@ -52,49 +47,6 @@ export interface DaemonOptions
   readonly clusterDns: string | undefined
   readonly cniCache: string | undefined
   readonly logLevel: string
-}
-
-/** A node without a witness is safe only up to the API's lag, so its operator has to hear of it. */
-function reportMissingWitness(directory: PodDirectory, folder: string, clock: Clock, log: Log): Cancel {
-  let cancel: Cancel = () => {}
-  const check = (): void => {
-    const pods = directory.unwitnessed
-    if (pods === 0) cancel = clock.after(MINUTE, check)
-    else
-      log.warn(
-        { folder, pods },
-        'the CNI cache does not know these pods: first requests wait for the API server; check --cni-cache',
-      )
-  }
-  check()
-  return () => cancel()
-}
-
-/** containerd and CRI-O keep the cache in one place, cri-dockerd in another. */
-function usualCniCache(): string {
-  const [usual, docker] = ['/var/lib/cni/results', '/var/lib/cni/cache/results']
-  const isUsed = (folder: string): boolean => {
-    try {
-      return readdirSync(folder).length > 0
-    } catch {
-      return false
-    }
-  }
-  return existsSync(docker) && !isUsed(usual) ? docker : usual
-}
-
-/** In an upgrade the old daemon holds the port, and this one takes it when that has ended. */
-async function startAdminInTurn(options: AdminOptions, log: Log, signal: AbortSignal): Promise<Admin> {
-  const first = startAdmin(options)
-  if ((await unlessTaken(first)) !== undefined || !(await rulesExist())) return first
-  log.warn(
-    { adminListen: formatEndpoint(options.endpoint) },
-    'the admin port is taken, as it is in an upgrade; waiting for it',
-  )
-  const later = onceFree(() => startAdmin(options), systemClock, signal).catch((error: unknown) =>
-    log.error({ reason: messageOf(error) }, 'the admin port could not be opened'),
-  )
-  return { endpoint: options.endpoint, close: () => void later.then((admin) => admin?.close()) }
 }
 
 /** Runs until SIGTERM or SIGINT, then drains. */
@@ -194,7 +146,7 @@ export async function runDaemon(options: DaemonOptions): Promise<void> {
     markReady()
     const [listen] = [started[0] ?? [], interception?.endpoints ?? []].flat().map(formatEndpoint)
     log.info({ listen, adminListen, mode, provider: provider.audience, stsUrl: upstreams.stsUrl }, 'ready')
-    if (intercepts) void markNode(onNode, true)
+    if (intercepts) keepNodeMarked(onNode, cluster.ownNode)
     const stops = [
       reportMissingWitness(cluster.directory, cniCache, clock, log),
       watchMetadataName({

@@ -1,16 +1,22 @@
 // The daemon's steps that are particular to `--intercept nftables`.
 import type { V1Node, V1Pod } from '@kubernetes/client-node'
-import type { Endpoint } from '../core/address.ts'
+import { type Endpoint, formatEndpoint } from '../core/address.ts'
+import { systemClock } from '../core/clock.ts'
+import { messageOf } from '../core/failure.ts'
 import type { Witness } from '../core/identity.ts'
 import { type KubeApi, kubePath } from '../core/kube-api.ts'
 import { toPod } from '../core/kube-objects.ts'
+import type { Log } from '../core/telemetry.ts'
 import { type CloudChoices, checkCloudChoices } from '../intercept/cloud-node.ts'
+import { onceFree, unlessTaken } from '../intercept/handover.ts'
 import {
   type Interception,
   type InterceptionOptions,
   interceptWithNftables,
 } from '../intercept/interception.ts'
+import { rulesExist } from '../intercept/tables.ts'
 import type { OwnNode } from '../kube/own-node.ts'
+import { type Admin, type AdminOptions, startAdmin } from '../telemetry/admin.ts'
 import type { ClusterView } from './cluster.ts'
 import type { Server } from './server.ts'
 
@@ -47,6 +53,20 @@ async function runningPodAddresses(api: KubeApi, nodeName: string): Promise<stri
   return pods.flatMap(({ hostNetwork, phase, addresses }) =>
     hostNetwork || phase !== 'live' ? [] : addresses,
   )
+}
+
+/** In an upgrade the old daemon holds the port, and this one takes it when that has ended. */
+export async function startAdminInTurn(options: AdminOptions, log: Log, signal: AbortSignal): Promise<Admin> {
+  const first = startAdmin(options)
+  if ((await unlessTaken(first)) !== undefined || !(await rulesExist())) return first
+  log.warn(
+    { adminListen: formatEndpoint(options.endpoint) },
+    'the admin port is taken, as it is in an upgrade; waiting for it',
+  )
+  const later = onceFree(() => startAdmin(options), systemClock, signal).catch((error: unknown) =>
+    log.error({ reason: messageOf(error) }, 'the admin port could not be opened'),
+  )
+  return { endpoint: options.endpoint, close: () => void later.then((admin) => admin?.close()) }
 }
 
 /** Resolves once pods' requests reach the server. */

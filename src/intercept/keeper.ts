@@ -59,15 +59,15 @@ export class RuleKeeper {
     this.features = options.features
     this.#repairs = metrics.counter(
       'podmint_rule_repairs_total',
-      'Times that the interception rules were put back',
+      'Times that the interception rules were put back.',
     )
     this.#dropped = metrics.tally(
       'podmint_intercept_dropped_packets_total',
-      'Packets that the interception rules stopped',
+      'Packets that the interception rules stopped.',
       'reason',
       COUNTERS,
     )
-    metrics.gauge('podmint_rules_in_place', 'Whether the interception rules are in place', () =>
+    metrics.gauge('podmint_rules_in_place', '1 while the interception rules are in place.', () =>
       Number(this.problem === undefined),
     )
   }
@@ -168,7 +168,9 @@ export class RuleKeeper {
 
     const { added } = await ensureRouting(redirects, 'keep-others')
     const rises = this.#count(tables)
-    const edited = tables.fingerprint !== this.#known?.fingerprint
+    // An older daemon's repair may have slipped in between this one's write and its reading back.
+    const edited =
+      tables.fingerprint !== this.#known?.fingerprint || tables.owner?.since !== this.#owner.since
     if (edited || rises.has('diverted')) await this.#write('afresh')
     else {
       this.#known = tables

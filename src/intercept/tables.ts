@@ -68,6 +68,7 @@ export function holdTable(script: string, onLost: (reason: string) => void): voi
     env: { PATH: process.env.PATH, HOME: '/nonexistent' },
   })
   nft.on('error', (error) => onLost(error.message))
+  nft.on('exit', () => onLost('the nft process that held the lock has ended'))
   nft.stderr.once('data', (text: Buffer) => onLost(quotable(text.toString())))
   nft.stdin.on('error', () => {}).write(script)
   // It must outlast the last open connection, yet not keep this process alive.

@@ -4,6 +4,7 @@ import { type Clock, MINUTE, backoffMs, sleep } from '../core/clock.ts'
 import { Failure, messageOf } from '../core/failure.ts'
 import { type KubeApi, kubePath } from '../core/kube-api.ts'
 import type { Log } from '../core/telemetry.ts'
+import type { OwnNode } from './own-node.ts'
 
 /** Manifests written for GKE select on it. */
 const LABEL = 'iam.gke.io/gke-metadata-server-enabled'
@@ -57,4 +58,16 @@ export async function markNode(options: MarkOptions, served: boolean): Promise<v
       await sleep(clock, backoffMs(failures, 200, MINUTE), signal)
     }
   }
+}
+
+/** A node that registers again comes back with its taint and without the label. */
+export function keepNodeMarked(options: MarkOptions, ownNode: OwnNode): void {
+  let marking = false
+  const check = (): void => {
+    if (marking || ownNode.node === undefined || patchFor(ownNode.node, true) === undefined) return
+    marking = true
+    void markNode(options, true).then(() => (marking = false))
+  }
+  ownNode.onChange(check)
+  check()
 }

@@ -151,6 +151,16 @@ await t.test("a pod that takes a neighbour's address on the bridge gets no token
   await cluster.kubectl('delete', 'pod', 'victim', 'forger', '--wait=false')
 })
 
+await t.test('a node that loses its label or gets the taint again is marked again', async (t) => {
+  await cluster.kubectl('label', 'node', 'node1', `${LABEL}-`)
+  await cluster.kubectl('taint', 'node', 'node1', `${TAINT}:NoSchedule`)
+  const marked = async () => {
+    const { metadata, spec } = await cluster.get('node', 'node1')
+    return metadata.labels[LABEL] === 'true' && spec.taints === undefined
+  }
+  await t.resolves(eventually('the marks', marked))
+})
+
 await t.test("the daemon's account", async (t) => {
   const own = await daemonOn(node1)
   const token = (

@@ -77,16 +77,21 @@ async function pathWithout(name: string, pattern: string) {
   return { env: { PATH: `${folder}:${process.env.PATH}` } }
 }
 
+interface Forgery {
+  dial?: typeof METADATA
+  port?: number
+  limitMs?: number
+}
+
 /** Asks from the victim's address, with the node's neighbour table as poisoned as it could be. */
-async function forge(forger: Host, victim: Host, options: { dial?: typeof METADATA; port?: number } = {}) {
+async function forge(forger: Host, victim: Host, { dial = METADATA, ...options }: Forgery = {}) {
   const mac = await forger.sh('cat /sys/class/net/eth0/address')
   const answers = []
   for (const family of FAMILIES) {
     const address = victim.addresses[family]
     await forger.sh(`ip address add ${address} dev eth0 ${family === 6 ? 'nodad' : ''}`)
     if (victim === bridged) await sh(`ip neighbour replace ${address} lladdr ${mac} dev cni0`)
-    const { dial = METADATA, port } = options
-    answers.push(await forger.ask({ host: dial[family], port, localAddress: address, ...BRIEFLY }))
+    answers.push(await forger.ask({ host: dial[family], localAddress: address, ...BRIEFLY, ...options }))
     if (victim === bridged) await sh(`ip neighbour delete ${address} dev cni0`)
     await forger.sh(`ip address delete ${address}/${family === 6 ? 128 : 32} dev eth0`)
   }
@@ -178,7 +183,7 @@ await test('a forged address gets no token', async (t) => {
   const none = ['no answer', 'no answer']
   const unguarded = await start(t, '--skip-guard=bridge-port')
   t.strictSame(
-    await forge(bridgedForger, bridged),
+    await forge(bridgedForger, bridged, { limitMs: 20_000 }),
     ['app/bridged', 'app/bridged'],
     'the forgery works without the guard',
   )

@@ -29,6 +29,11 @@ spec:
       serviceAccountName: podmint
       hostNetwork: true
       dnsPolicy: ClusterFirstWithHostNet
+      {{- if .Values.provider }}
+      # Google's names need no search through the cluster's domains.
+      dnsConfig:
+        options: [{name: ndots, value: "2"}]
+      {{- end }}
       {{- with .Values.priorityClassName }}
       priorityClassName: {{ . | quote }}
       {{- end }}
@@ -126,6 +131,9 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL], add: [NET_ADMIN, NET_BIND_SERVICE]}
             seccompProfile: {type: RuntimeDefault}
+            {{- with .Values.seLinuxOptions }}
+            seLinuxOptions: {{ toJson . }}
+            {{- end }}
           volumeMounts:
             - {name: run, mountPath: /run/podmint}
             {{- range $index, $folder := $cniFolders }}
