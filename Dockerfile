@@ -1,7 +1,7 @@
 # Any image with Node 24 and npm will do as the base, if it has nft, ip and ss or can install them with apt.
 ARG BASE=docker.io/library/node:24-bookworm-slim
 
-# The bundle is plain JavaScript, so one build on the builder's own platform serves amd64 and arm64.
+# The bundle runs anywhere, so one build on the builder's own platform serves amd64 and arm64.
 FROM --platform=$BUILDPLATFORM $BASE AS build
 WORKDIR /src
 COPY package.json package-lock.json .npmrc ./

@@ -184,18 +184,17 @@ await t.test("offline, a Service's name is looked up at the cluster's DNS server
 
 await t.test('a run loads neither fastify, nor the Kubernetes client, nor a schema library', async (t) => {
   const folder = t.testdir({
-    'hooks.mjs': `import { appendFileSync } from 'node:fs'
-      export function load(url, context, next) {
-        if (url.startsWith('file:')) appendFileSync(new URL('loaded', import.meta.url), url + '\\n')
-        return next(url, context)
+    'trace.cjs': `const fs = require('node:fs'), read = fs.readFileSync
+      fs.readFileSync = (file, ...rest) => {
+        if (/\\.js$/.test(file)) fs.appendFileSync(__dirname + '/loaded', file + '\\n')
+        return read(file, ...rest)
       }`,
-    'trace.mjs': `import { register } from 'node:module'; register('./hooks.mjs', import.meta.url)`,
   })
   const { url } = await google(t)
-  const env = { NODE_OPTIONS: `--import=${JSON.stringify(join(folder, 'trace.mjs'))}` }
+  const env = { NODE_OPTIONS: `--require=${JSON.stringify(join(folder, 'trace.cjs'))}` }
   t.match(await plugin(providerArgs(url), request({ serviceAccountToken: podToken() }), env), { status: 0 })
   const files = readFileSync(join(folder, 'loaded'), 'utf8').trim().split('\n')
-  const code = files.map((file) => readFileSync(new URL(file), 'utf8')).join('')
+  const code = files.map((file) => readFileSync(file, 'utf8')).join('')
   t.ok(code.includes('node_modules/commander'), 'packages can be recognised')
   t.notOk(/node_modules\/(fastify|yaml|js-yaml|pino)\/|loadFromCluster|ZodError/.test(code))
 })
