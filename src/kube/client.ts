@@ -1,5 +1,7 @@
 import type { IncomingHttpHeaders, OutgoingHttpHeaders } from 'node:http'
+import type { ClientHttp2Stream } from 'node:http2'
 import type { Readable } from 'node:stream'
+import { isDeepStrictEqual } from 'node:util'
 import type { KubeConfig } from '@kubernetes/client-node/dist/config.js'
 import { type Clock, SECOND } from '../core/clock.ts'
 import { Failure, messageOf, quotable } from '../core/failure.ts'
@@ -8,6 +10,8 @@ import { openHttp, retryAfterMsOf, silenceOf } from '../io/http.ts'
 import { parseJsonObject, readText } from '../io/streams.ts'
 import { CredentialSource, type Credentials } from './credentials.ts'
 import { NoHttp2, Sessions } from './sessions.ts'
+
+type Bounded = KubeRequest & { readonly signal: AbortSignal }
 
 interface Opened {
   readonly status: number
@@ -30,6 +34,16 @@ export function refusalOf(what: string, reply: Extract<KubeReply<unknown>, { ok:
   const { status, message, retryAfterMs } = reply
   const kind = status === 404 ? 'not-found' : status === 401 || status === 403 ? 'denied' : 'unavailable'
   return new Failure(kind, `${what}: the API server answered ${status} (${message})`, { retryAfterMs })
+}
+
+/** For work that takes no signal, and goes on. */
+function unlessAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const abort = (): void => reject(new Error('timed out'))
+    if (signal.aborted) abort()
+    signal.addEventListener('abort', abort)
+    work.finally(() => signal.removeEventListener('abort', abort)).then(resolve, reject)
+  })
 }
 
 /** On HTTP/2, so that a hundred watches share a connection. HTTP/1.1 serves proxies that offer no more. */
@@ -76,15 +90,11 @@ export class KubeClient implements KubeApi {
   }
 
   /** Gives a successful reply's body unread, for watches. */
-  async stream(path: string, request: KubeRequest & { signal: AbortSignal }): Promise<KubeReply<Readable>> {
+  async stream(path: string, request: Bounded): Promise<KubeReply<Readable>> {
     try {
-      const { status, headers, stream } = await this.#open(path, request)
+      const { status, headers, stream } = await this.#authenticated(path, request)
       if (status >= 200 && status < 300) return { ok: true, status, body: stream }
       const text = await readText(stream, MAX_REPLY_BYTES, 'the reply')
-      if (status === 401) {
-        this.#credentials.expire()
-        this.#sessions?.retire()
-      }
       const { message } = parseJsonObject(text) ?? {}
       const said = quotable(typeof message === 'string' ? message : text)
       return { ok: false, status, message: said, retryAfterMs: retryAfterMsOf(headers) }
@@ -109,9 +119,22 @@ export class KubeClient implements KubeApi {
     )
   }
 
-  async #open(path: string, request: KubeRequest & { signal: AbortSignal }): Promise<Opened> {
+  /** A request that is refused with credentials which have since been rotated is sent once more. */
+  async #authenticated(path: string, request: Bounded): Promise<Opened> {
+    const used = await unlessAborted(this.#credentials.get(), request.signal)
+    const opened = await this.#open(path, request, used)
+    if (opened.status !== 401) return opened
+    // The refusal may sit unread while a plugin runs.
+    opened.stream.on('error', () => {})
+    this.#credentials.expire(used)
+    const fresh = await unlessAborted(this.#credentials.get(), request.signal).catch(() => used)
+    if (isDeepStrictEqual([fresh.headers, fresh.tls], [used.headers, used.tls])) return opened
+    opened.stream.destroy()
+    return this.#open(path, request, fresh)
+  }
+
+  async #open(path: string, request: Bounded, credentials: Credentials): Promise<Opened> {
     const { method = 'GET', contentType = 'application/json', signal } = request
-    const credentials = await this.#credentials.get()
     const body = request.body === undefined ? undefined : JSON.stringify(request.body)
     const headers = {
       ...credentials.headers,
@@ -134,11 +157,17 @@ export class KubeClient implements KubeApi {
 async function openHttp2(sessions: Sessions, { tls }: Credentials, outgoing: Outgoing): Promise<Opened> {
   const { method, url, headers, body, signal } = outgoing
   const lease = await sessions.lease(tls)
-  return new Promise((resolve, reject) => {
-    const stream = lease.session.request(
+  let stream: ClientHttp2Stream
+  try {
+    stream = lease.session.request(
       { ':method': method, ':path': url.pathname + url.search, ...headers },
       { signal, endStream: body === undefined },
     )
+  } catch (error) {
+    lease.release()
+    throw error
+  }
+  return new Promise((resolve, reject) => {
     stream.on('error', reject)
     stream.once('response', (reply) => resolve({ status: reply[':status'] ?? 0, headers: reply, stream }))
     stream.once('close', () => {

@@ -1,55 +1,152 @@
-import { existsSync, readFileSync } from 'node:fs'
+import { existsSync } from 'node:fs'
 import { homedir } from 'node:os'
-import { delimiter, dirname, join, resolve } from 'node:path'
+import { basename, delimiter, dirname, join, resolve } from 'node:path'
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js'
-import { load } from 'js-yaml'
-import { Failure, codeOf, messageOf } from '../core/failure.ts'
+import { Failure, messageOf, quotable } from '../core/failure.ts'
+import { type YamlDocument, readYamlFile } from '../io/yaml-file.ts'
 
-interface RawConfig {
-  users?: { name?: string; user?: { tokenFile?: string } }[]
+type Fields = Record<string, unknown>
+
+interface ConfigFile extends YamlDocument {
+  readonly value: Fields
+  readonly folder: string
 }
 
-function readConfig(file: string, source: string): KubeConfig {
-  const config = new KubeConfig()
+/** A context, cluster or user. */
+interface Entry {
+  readonly fields: Fields
+  readonly folder: string
+  refuse(field: string, why: string): Failure
+}
+
+const PATH_FIELDS = ['certificate-authority', 'client-certificate', 'client-key', 'tokenFile']
+const TEXT_FIELDS = [
+  ...PATH_FIELDS,
+  'certificate-authority-data',
+  'client-certificate-data',
+  'client-key-data',
+  'server',
+  'proxy-url',
+  'tls-server-name',
+  'token',
+]
+
+const isFields = (value: unknown): value is Fields =>
+  typeof value === 'object' && value !== null && !Array.isArray(value)
+const nameOf = (value: unknown): string =>
+  typeof value === 'string' || typeof value === 'number' ? String(value) : ''
+
+function readConfigFile(file: string): ConfigFile | undefined {
+  let documents
   try {
-    const text = readFileSync(file, 'utf8')
-    const raw = load(text) as RawConfig | null | undefined
-    if (typeof raw !== 'object' || raw === null) throw new Error('it holds no kubeconfig')
-    config.loadFromString(text)
-    config.makePathsAbsolute(dirname(resolve(file)))
-    // The library ignores a user's `tokenFile`, but rereads one that is given as an auth provider.
-    config.users = config.users.map((user) => {
-      const relative = raw.users?.find(({ name }) => name === user.name)?.user?.tokenFile
-      if (!relative) return user
-      const authProvider = { name: 'tokenFile', config: { tokenFile: resolve(dirname(file), relative) } }
-      return { ...user, token: undefined, authProvider }
-    })
-    return config
+    documents = readYamlFile(file)
   } catch (error) {
-    // A YAML error's full message quotes the lines around it, which may hold a key.
-    const { reason, mark } = error as { reason?: string; mark?: { line: number } }
-    const cause = codeOf(error) === 'ENOENT' ? 'no such file' : (reason ?? messageOf(error))
-    throw new Failure('invalid', `${source} ${file}${mark ? `:${mark.line + 1}` : ''}: ${cause}`)
+    // After its own words the parser may quote the text, which may be a key.
+    const said = messageOf(error).slice(file.length)
+    throw new Failure('invalid', file + said.replace(/^(.*?: .*?)(?:: | \\| "| !).*/, '$1'))
   }
+  const [document, second] = documents
+  if (document === undefined) return undefined
+  if (second !== undefined)
+    throw new Failure('invalid', `${second.where([])}: a second document; a kubeconfig has one`)
+  const { value } = document
+  if (!isFields(value)) throw new Failure('invalid', `${document.where([])}: it holds no kubeconfig`)
+  return { ...document, value, folder: dirname(resolve(file)) }
 }
 
-function usable(config: KubeConfig, source: string): KubeConfig {
-  const server = config.getCurrentCluster()?.server
-  if (server === undefined) {
-    throw new Failure(
-      'invalid',
-      `${source}: its current-context names no cluster; run kubectl config use-context`,
-    )
+/** As in kubectl, the first entry of that name counts, and faults in the others do not matter. */
+function findEntry(
+  files: readonly ConfigFile[],
+  kind: 'context' | 'cluster' | 'user',
+  name: string,
+): Entry | undefined {
+  const section = `${kind}s`
+  for (const file of files) {
+    const entries = file.value[section] ?? []
+    if (!Array.isArray(entries))
+      throw new Failure('invalid', `${file.where([section])}: ${section} must be a list`)
+    const index = entries.findIndex((entry) => isFields(entry) && nameOf(entry.name) === name)
+    if (index < 0) continue
+    const given = (entries[index] as Fields)[kind] ?? {}
+    const refuse = (field: string, why: string): Failure =>
+      new Failure('invalid', `${file.where([section, index, kind, field])}: ${field} ${why}`)
+    if (!isFields(given)) throw refuse(kind, 'must be a map')
+    const fields = { ...given }
+    for (const field of TEXT_FIELDS) {
+      const text = fields[field] ?? ''
+      if (typeof text !== 'string') throw refuse(field, 'must be text; put it in quotes')
+      if (text !== '' && PATH_FIELDS.includes(field)) fields[field] = resolve(file.folder, text)
+    }
+    return { fields, folder: file.folder, refuse }
   }
-  if (!URL.canParse(server) || !/^https?:$/.test(new URL(server).protocol)) {
-    throw new Failure('invalid', `${source}: the cluster's server is not an http:// or https:// URL`)
+  return undefined
+}
+
+function referredEntry(files: readonly ConfigFile[], context: Entry, kind: 'cluster' | 'user'): Entry {
+  const name = nameOf(context.fields[kind])
+  const entry = findEntry(files, kind, name)
+  if (entry === undefined) throw context.refuse(kind, `"${quotable(name)}" is not among the ${kind}s`)
+  return entry
+}
+
+function clusterOf(entry: Entry): Fields {
+  const server = nameOf(entry.fields.server)
+  const url = URL.canParse(server) ? new URL(server) : undefined
+  // Errors name the server, so it must hold no password.
+  if (url === undefined || !/^https?:$/.test(url.protocol) || url.password !== '')
+    throw entry.refuse('server', 'must be an http:// or https:// URL without a password')
+  return entry.fields
+}
+
+function userOf({ fields, folder }: Entry): Fields {
+  const { tokenFile, exec } = fields
+  // The library ignores a user's `tokenFile`, but rereads one that is given as an auth provider.
+  if (tokenFile)
+    return { ...fields, token: '', 'auth-provider': { name: 'tokenFile', config: { tokenFile } } }
+  if (!isFields(exec) || typeof exec.command !== 'string' || basename(exec.command) === exec.command)
+    return fields
+  return { ...fields, exec: { ...exec, command: resolve(folder, exec.command) } }
+}
+
+function currentOf(paths: readonly string[]): KubeConfig {
+  const files = paths.flatMap((path) => readConfigFile(path) ?? [])
+  const choosing = files.find(({ value }) => nameOf(value['current-context']) !== '')
+  const fix = 'run kubectl config use-context'
+  if (choosing === undefined)
+    throw new Failure('invalid', `${paths.join(delimiter)}: it has no current-context; ${fix}`)
+  const name = nameOf(choosing.value['current-context'])
+  const context = findEntry(files, 'context', name)
+  if (context === undefined) {
+    const where = choosing.where(['current-context'])
+    throw new Failure('invalid', `${where}: current-context is not among the contexts; ${fix}`)
   }
+  const cluster = clusterOf(referredEntry(files, context, 'cluster'))
+  // Without a user, even an empty one, the library would leave out the cluster's CA.
+  const user = nameOf(context.fields.user) === '' ? {} : userOf(referredEntry(files, context, 'user'))
+  const config = new KubeConfig()
+  config.loadFromString(
+    JSON.stringify({
+      'current-context': name,
+      contexts: [{ name, context: { cluster: name, user: name } }],
+      clusters: [{ name, cluster }],
+      users: [{ name, user }],
+    }),
+  )
   return config
+}
+
+/** Keeps only the current context of these files, merged by kubectl's rules. */
+function readConfig(paths: readonly string[], source: string): KubeConfig {
+  try {
+    return currentOf(paths)
+  } catch (error) {
+    throw new Failure('invalid', `${source} ${messageOf(error)}`)
+  }
 }
 
 /** For daemons: the given file, else the pod's own account. */
 export function daemonConfig(file: string | undefined): KubeConfig {
-  if (file !== undefined) return usable(readConfig(file, '--kubeconfig'), `--kubeconfig ${file}`)
+  if (file !== undefined) return readConfig([file], '--kubeconfig')
   if (!process.env.KUBERNETES_SERVICE_HOST)
     throw new Failure('invalid', '--kubeconfig is required outside a pod')
   const config = new KubeConfig()
@@ -62,15 +159,5 @@ export function userConfig(file: string | undefined): KubeConfig {
   const listed = (process.env.KUBECONFIG || join(homedir(), '.kube', 'config'))
     .split(delimiter)
     .filter(existsSync)
-  if (file !== undefined || listed.length === 0) return daemonConfig(file)
-  const configs = listed.map((path) => readConfig(path, 'kubeconfig'))
-  const merged = new KubeConfig()
-  // Look-ups take the first entry of a name, which is kubectl's rule for merging too.
-  merged.loadFromOptions({
-    clusters: configs.flatMap(({ clusters }) => clusters),
-    contexts: configs.flatMap(({ contexts }) => contexts),
-    users: configs.flatMap(({ users }) => users),
-    currentContext: configs.find(({ currentContext }) => currentContext)?.currentContext ?? '',
-  })
-  return usable(merged, `kubeconfig ${listed.join(delimiter)}`)
+  return file !== undefined || listed.length === 0 ? daemonConfig(file) : readConfig(listed, 'kubeconfig')
 }

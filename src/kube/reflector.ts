@@ -22,6 +22,8 @@ const UNPINGED_WATCH_SECONDS = 10
 // How long after its time a watch or a list may still be open.
 const OVERDUE_MS = 10 * SECOND
 const LIST_MS = 30 * SECOND
+// A busy API server queues a request for 15 s at most before it refuses.
+const OPEN_MS = 20 * SECOND
 
 /** Keeps a mirror in step with a collection: list, watch, and after any fault list again. */
 class Reflector<O, T> {
@@ -30,10 +32,13 @@ class Reflector<O, T> {
   #aborter = new AbortController()
   #stopped = false
   #version: string | undefined
+  /** When the mirror was last known to be current. */
+  #currentAt: number
 
   constructor(options: ReflectorOptions<O, T>) {
     this.#options = options
     this.#random = options.random ?? Math.random
+    this.#currentAt = options.clock.now()
   }
 
   stop(): void {
@@ -68,7 +73,7 @@ class Reflector<O, T> {
         this.#version = undefined
         if (clock.now() - startedAt >= LIST_MS) failures = 0
         leastPauseMs = failure.retryAfterMs ?? 0
-        mirror.lost(client.liveness().silentSince ?? clock.now(), failure.message)
+        mirror.lost(this.#currentAt, failure.message)
         onFailure(failure)
       }
       const pauseMs = Math.max(backoffMs(++failures, 200, 5 * SECOND, this.#random), leastPauseMs)
@@ -89,7 +94,8 @@ class Reflector<O, T> {
 
   /** Without a resourceVersion, because a list from a cache could bring back a pod that is gone. */
   async #list(signal: AbortSignal): Promise<void> {
-    const { client, path, convert, mirror } = this.#options
+    const { client, clock, path, convert, mirror } = this.#options
+    const askedAt = clock.now()
     const reply = await client.request<KubeObject & { items?: O[] | null }>(path, { signal })
     if (!reply.ok) throw refusalOf(`list ${path}`, reply)
     const { metadata, items } = reply.body
@@ -99,26 +105,34 @@ class Reflector<O, T> {
     mirror.replace((items ?? []).map(convert))
     mirror.regained()
     this.#version = metadata.resourceVersion
+    this.#currentAt = askedAt
   }
 
   async #watch(seconds: number, signal: AbortSignal): Promise<void> {
-    const { client, path } = this.#options
+    const { client, clock, path } = this.#options
     const from = encodeURIComponent(this.#version ?? '')
     const query = `watch=1&allowWatchBookmarks=true&resourceVersion=${from}&timeoutSeconds=${seconds}`
-    const reply = await client.stream(`${path}&${query}`, { signal })
+    const cancel = clock.after(OPEN_MS, () => this.#aborter.abort())
+    const reply = await client.stream(`${path}&${query}`, { signal }).finally(cancel)
     if (!reply.ok && reply.status === 410) return void (this.#version = undefined)
     if (!reply.ok) throw refusalOf(`watch ${path}`, reply)
 
     const decode = watchDecoder((event) => this.#apply(event))
-    for await (const text of reply.body.setEncoding('utf8')) {
-      decode(text as string)
-      if (this.#version === undefined) return
+    try {
+      for await (const text of reply.body.setEncoding('utf8')) {
+        decode(text as string)
+        if (this.#version === undefined) return
+      }
+    } finally {
+      // A watch that we had to end ourselves may have stalled at any time since its last event.
+      if (!signal.aborted && this.#version !== undefined)
+        this.#currentAt = Math.max(this.#currentAt, client.liveness().silentSince ?? clock.now())
     }
     if (signal.aborted) throw new Failure('unavailable', `watch ${path}: it did not end on time`)
   }
 
   #apply({ type, object }: WatchEvent): void {
-    const { convert, mirror, path } = this.#options
+    const { clock, convert, mirror, path } = this.#options
     if (this.#stopped || this.#version === undefined) return
     if (type === 'ERROR') {
       if (object.code !== 410)
@@ -130,6 +144,7 @@ class Reflector<O, T> {
     if (type === 'DELETED') mirror.remove(convert(object as O))
     else if (type !== 'BOOKMARK') mirror.put(convert(object as O))
     this.#version = object.metadata?.resourceVersion
+    this.#currentAt = clock.now()
   }
 }
 

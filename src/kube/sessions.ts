@@ -1,6 +1,7 @@
 import { type ClientHttp2Session, connect } from 'node:http2'
 import { isIP } from 'node:net'
 import { type ConnectionOptions, type TLSSocket, connect as connectTls } from 'node:tls'
+import { isDeepStrictEqual } from 'node:util'
 import { type Cancel, type Clock, SECOND } from '../core/clock.ts'
 
 // A dead peer is found within the sum of the two, well inside the 30 s that a lost pod watch is trusted.
@@ -16,10 +17,14 @@ export interface Lease {
 
 interface Slot {
   readonly session: ClientHttp2Session
+  readonly tls: ConnectionOptions
   readonly ready: Promise<unknown>
   streams: number
   limit: number
 }
+
+const hasRoom = ({ session, streams, limit }: Slot): boolean =>
+  !session.closed && !session.destroyed && streams < limit
 
 /** The server, or a proxy before it, offers only HTTP/1.1. */
 export class NoHttp2 extends Error {}
@@ -36,6 +41,7 @@ export class Sessions {
   readonly #origin: string
   readonly #clock: Clock
   readonly #slots = new Set<Slot>()
+  #limit = ASSUMED_STREAM_LIMIT
   /** When the server was last heard, if it has since gone silent without closing. */
   silentSince: number | undefined
 
@@ -44,28 +50,32 @@ export class Sessions {
     this.#clock = clock
   }
 
+  /** A connection made with an older certificate takes no new streams, and ends with its last. */
   async lease(tls: ConnectionOptions): Promise<Lease> {
-    const open = ({ session, streams, limit }: Slot): boolean =>
-      !session.closed && !session.destroyed && streams < limit
-    const slot = [...this.#slots].find(open) ?? this.#connect(tls)
-    slot.streams++
-    slot.session.ref()
-    await slot.ready
-    return {
-      session: slot.session,
-      release() {
-        if (--slot.streams === 0 && !slot.session.destroyed) slot.session.unref()
-      },
+    for (;;) {
+      const slot =
+        [...this.#slots].find((known) => hasRoom(known) && isDeepStrictEqual(known.tls, tls)) ??
+        this.#connect(tls)
+      const place = ++slot.streams
+      slot.session.ref()
+      await slot.ready
+      // Past the server's own limit a stream would queue behind watches, which last half an hour.
+      if (place <= slot.limit) return { session: slot.session, release: () => this.#release(slot) }
+      this.#release(slot)
     }
-  }
-
-  /** Lets open streams finish, while new ones get a connection with fresh credentials. */
-  retire(): void {
-    for (const { session } of this.#slots) session.close()
   }
 
   close(): void {
     for (const { session } of this.#slots) session.destroy()
+  }
+
+  #release(slot: Slot): void {
+    if (--slot.streams === 0 && !slot.session.destroyed) slot.session.unref()
+  }
+
+  /** Whether it is idle, and another can take the next request. */
+  #isSpare(slot: Slot): boolean {
+    return slot.streams === 0 && [...this.#slots].some((other) => other !== slot && hasRoom(other))
   }
 
   #connect(tls: ConnectionOptions): Slot {
@@ -81,7 +91,7 @@ export class Sessions {
       heardAt = this.#clock.now()
       this.silentSince = undefined
       cancel = this.#clock.after(PING_EVERY_MS, () => {
-        if (session.destroyed) return
+        if (session.destroyed || this.#isSpare(slot)) return session.destroy()
         cancel = this.#clock.after(ANSWER_WITHIN_MS, giveUp)
         // A closing session takes no ping, so the deadline ends it and its watches move to a new one.
         session.ping((error) => error ?? pingLater())
@@ -93,10 +103,11 @@ export class Sessions {
       session.once('connect', () => session.alpnProtocol === 'h2' || session.destroy(new NoHttp2()))
       session.once('remoteSettings', resolve).once('remoteSettings', pingLater)
     })
-    const slot: Slot = { session, ready, streams: 0, limit: ASSUMED_STREAM_LIMIT }
+    const slot: Slot = { session, tls, ready, streams: 0, limit: this.#limit }
     session.on(
       'remoteSettings',
-      ({ maxConcurrentStreams = slot.limit }) => (slot.limit = maxConcurrentStreams),
+      ({ maxConcurrentStreams = slot.limit }) =>
+        (slot.limit = this.#limit = Math.max(maxConcurrentStreams, 1)),
     )
     session.once('close', () => {
       cancel()
