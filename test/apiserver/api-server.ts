@@ -20,6 +20,10 @@ export const ISSUER = 'https://kubernetes.default.svc.cluster.local'
 const DAEMON = 'podmint/podmint'
 const SHIPPED_AUDIENCE = 'demo.svc.id.goog'
 
+export interface Teardown {
+  teardown(end: () => unknown): void
+}
+
 export interface ApiServerOptions extends PlaneOptions {
   /** The audience that the shipped admission policy lets the daemon ask for: the provider's `tokenAudience`. */
   tokenAudience?: string
@@ -43,10 +47,7 @@ export function pathOf(resource: 'pods' | 'serviceaccounts', fullName: string) {
   return `/api/v1/namespaces/${namespace}/${resource}/${name}`
 }
 
-export async function startApiServer(
-  t: { teardown(end: () => unknown): void },
-  options: ApiServerOptions = {},
-) {
+export async function startApiServer(t: Teardown, options: ApiServerOptions = {}) {
   const { issuer = ISSUER, flags = [], tokenAudience = SHIPPED_AUDIENCE } = options
   const folder = mkdtempSync(join(tmpdir(), 'podmint-apiserver-'))
   const adminToken = randomUUID()
@@ -212,7 +213,7 @@ export async function startApiServer(
     freeze: () => plane.signal('SIGSTOP'),
     thaw: () => plane.signal('SIGCONT'),
     /** Drops etcd's history, so that no watch can resume. */
-    compact: plane.compact,
+    compact: () => plane.compact(),
     /** On the same port and data. With a new signing key, the old ones stay valid unless dropped. */
     async restart({ signingKey = '', dropOldKeys = false, flags: more = [] as string[] } = {}) {
       await plane.kill()
