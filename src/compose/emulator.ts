@@ -65,7 +65,7 @@ export async function startEmulator(
   const backend = {
     world: policy.world,
     keyring,
-    accessTokens: new AccessTokens(keyring, clock),
+    accessTokens: new AccessTokens(keyring.accessTokenKey(), clock),
     site,
     clock,
     log,

@@ -1,8 +1,5 @@
-import { randomUUID } from 'node:crypto'
-import { SignJWT } from 'jose/jwt/sign'
-import { jwtVerify } from 'jose/jwt/verify'
+import { type KeyObject, createHmac, randomUUID, timingSafeEqual } from 'node:crypto'
 import { type Clock, SECOND } from '../core/clock.ts'
-import type { Keyring } from './keyring.ts'
 import type { Origin, Principal } from './principal.ts'
 
 /** Google's tokens start with `ya29.`. */
@@ -22,29 +19,30 @@ export function epochSeconds(clock: Clock): number {
   return Math.floor(clock.wall() / SECOND)
 }
 
+/** A grant and its HMAC. Not a JWT: signing one goes through WebCrypto, at many times the cost. */
 export class AccessTokens {
-  readonly #keyring: Keyring
+  readonly #key: KeyObject
   readonly #clock: Clock
 
-  constructor(keyring: Keyring, clock: Clock) {
-    this.#keyring = keyring
+  constructor(key: KeyObject, clock: Clock) {
+    this.#key = key
     this.#clock = clock
   }
 
-  async issue(grant: Grant): Promise<string> {
-    const token = new SignJWT({ ...grant, jti: randomUUID() }).setProtectedHeader({ alg: 'HS256' })
-    return ACCESS_TOKEN_PREFIX + (await token.sign(await this.#keyring.accessTokenKey()))
+  issue(grant: Grant): string {
+    return this.#seal(Buffer.from(JSON.stringify({ ...grant, id: randomUUID() })).toString('base64url'))
   }
 
   /** Undefined unless this is a live access token of ours. */
-  async read(token: string): Promise<Grant | undefined> {
-    if (!token.startsWith(ACCESS_TOKEN_PREFIX)) return undefined
-    return jwtVerify<Grant>(token.slice(ACCESS_TOKEN_PREFIX.length), await this.#keyring.accessTokenKey(), {
-      algorithms: ['HS256'],
-      currentDate: new Date(this.#clock.wall()),
-    }).then(
-      ({ payload }) => payload,
-      () => undefined,
-    )
+  read(token: string): Grant | undefined {
+    const [, payload = ''] = token.split('.', 2)
+    const [given, genuine] = [Buffer.from(token), Buffer.from(this.#seal(payload))]
+    if (given.length !== genuine.length || !timingSafeEqual(given, genuine)) return undefined
+    const grant = JSON.parse(Buffer.from(payload, 'base64url').toString()) as Grant
+    return grant.exp > epochSeconds(this.#clock) ? grant : undefined
+  }
+
+  #seal(payload: string): string {
+    return `${ACCESS_TOKEN_PREFIX}${payload}.${createHmac('sha256', this.#key).update(payload).digest('base64url')}`
   }
 }

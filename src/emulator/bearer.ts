@@ -8,12 +8,12 @@ export function bearerOf(authorization: string | undefined): string | undefined 
 }
 
 /** The grant behind an access token. It must have the cloud-platform scope, or one of `otherScopes`. */
-export async function authenticate(
+export function authenticate(
   backend: Backend,
   token: string | undefined,
   otherScopes: readonly string[] = [],
-): Promise<Grant> {
-  const grant = await backend.accessTokens.read(token ?? '')
+): Grant {
+  const grant = backend.accessTokens.read(token ?? '')
   if (grant === undefined) {
     throw new ApiRefusal(
       'UNAUTHENTICATED',

@@ -3,7 +3,7 @@ import { type Named, fullName } from '../core/workload.ts'
 import type { Miss } from './decision.ts'
 import { OAuthRefusal } from './errors.ts'
 import type { Grant } from './grants.ts'
-import { membersOf } from './members.ts'
+import { isFixedPool, membersOf } from './members.ts'
 import type { PolicyWorld } from './policy-world.ts'
 import type { Principal } from './principal.ts'
 import { smallestRoleWith } from './roles.ts'
@@ -134,7 +134,7 @@ function ask(
     notes.push('to settle this, add the output of `gcloud iam roles describe ROLE` under "roles"')
   if (query.uid === undefined && misses.some(({ grant }) => grant.member.kind === 'uid'))
     notes.push('give --uid to match a grant by UID')
-  if (principal.kind !== 'google' && misses.some(({ grant }) => grant.member.kind === 'google')) {
+  if (query.googleAccount === undefined && misses.some(({ grant }) => grant.member.kind === 'google')) {
     notes.push('give --google-account if the ServiceAccount is linked to one')
   }
   const role = smallestRoleWith(permission)
@@ -179,10 +179,7 @@ export function canI(world: PolicyWorld, query: Query): Answer {
   if (linking.binding === undefined)
     return {
       ...linking,
-      notes: [
-        `${fullName(account)} may not impersonate ${email}`,
-        ...linking.notes.filter((note) => !note.includes('--google-account')),
-      ],
+      notes: [`${fullName(account)} may not impersonate ${email}`, ...linking.notes],
     }
   const access = ask(world, query, { kind: 'google', email }, permission, resource)
   const linked = `${fullName(account)} may impersonate ${email} by ${linking.binding.where}`
@@ -200,7 +197,8 @@ export function chooseProvider(
   own: string,
 ): PoolProvider {
   const [only] = providers.size === 1 && named === undefined ? providers.values() : []
-  const provider = providers.get(named ?? own) ?? only
+  // In a fixed pool the flags name the cluster, and another one's answer would mislead.
+  const provider = providers.get(named ?? own) ?? (only && !isFixedPool(only.pool.id) ? only : undefined)
   if (provider !== undefined) return provider
   const choices = [...providers.keys()].slice(0, 20).join(', ') || 'none'
   throw new Failure(

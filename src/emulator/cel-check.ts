@@ -43,7 +43,7 @@ function literalOf({ exprKind }: Expr): string | undefined {
 /** A bad time, zone or template is a fault of the file, and should not wait for a request to show. */
 function tryLiterals(env: CelEnv, func: CelFunc, call: Call): void {
   const literals = call.args.flatMap((arg) => literalOf(arg) ?? [])
-  const target = func.target && SAMPLES[func.target.name]
+  const target = func.target ? SAMPLES[func.target.name] : call.target
   if (literals.length === 0 || literals.length < call.args.length || (func.target && !target)) return
   const result = plan(env, {
     $typeName: 'cel.expr.Expr',
@@ -153,7 +153,7 @@ export class Checker {
         `${label} does not apply to ${[target ?? [], types].flat().map(shown).join(' and ') || 'nothing'}`,
       )
     }
-    if (!namespaced) tryLiterals(this.#env, match, call)
+    if (!namespaced || namespaced.name.startsWith('resource.')) tryLiterals(this.#env, match, call)
     return matches.every(({ result }) => result.name === match.result.name) ? match.result.name : 'dyn'
   }
 }

@@ -40,23 +40,32 @@ const { BOOL, DYN, STRING } = CelScalar
 // CEL functions cannot see the variables, and evaluation is synchronous.
 let currentTags: ReadonlyMap<string, string> = new Map()
 
-const tagFunctions = ['', 'Id'].flatMap((suffix) => {
-  const tagOf = (key: string): string | undefined => currentTags.get(key)
-  return [
-    celFunc(
-      `resource.matchTag${suffix}`,
-      [STRING, STRING],
-      BOOL,
-      (key, value) => key.startsWith('tagKeys/') === (suffix === 'Id') && tagOf(key) === value,
-    ),
-    celFunc(
-      `resource.hasTagKey${suffix}`,
-      [STRING],
-      BOOL,
-      (key) => key.startsWith('tagKeys/') === (suffix === 'Id') && tagOf(key) !== undefined,
-    ),
-  ]
-})
+function checked(text: string, form: RegExp, example: string): string {
+  if (!form.test(text)) throw new Error(`expected the form ${example}`)
+  return text
+}
+
+// A key in the wrong form would be on no resource, and so be true when negated.
+const byName = (key: string): string =>
+  checked(key, /^(?!tagKeys\/)[^/]+\/[^/]+$/, 'ORGANIZATION_OR_PROJECT/KEY')
+const byId = (key: string): string => checked(key, /^tagKeys\/\d+$/, 'tagKeys/NUMBER')
+
+const tagFunctions = [
+  celFunc('resource.hasTagKey', [STRING], BOOL, (key) => currentTags.has(byName(key))),
+  celFunc('resource.hasTagKeyId', [STRING], BOOL, (key) => currentTags.has(byId(key))),
+  celFunc(
+    'resource.matchTag',
+    [STRING, STRING],
+    BOOL,
+    (key, value) => currentTags.get(byName(key)) === value,
+  ),
+  celFunc(
+    'resource.matchTagId',
+    [STRING, STRING],
+    BOOL,
+    (key, value) => currentTags.get(byId(key)) === checked(value, /^tagValues\/\d+$/, 'tagValues/NUMBER'),
+  ),
+]
 
 function notSupplied(): never {
   throw new Error('it calls a function whose input podmint does not have')

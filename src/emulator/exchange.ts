@@ -66,7 +66,7 @@ export async function exchange(backend: Backend, fields: Fields): Promise<object
   const exp = Math.min(Math.floor(claims.exp), now + LONGEST_LIFE_S)
   const grant = { principal: provider.principalOf(claims), origin: originOf(claims), scopes, exp }
   return {
-    access_token: await backend.accessTokens.issue(grant),
+    access_token: backend.accessTokens.issue(grant),
     issued_token_type: ACCESS_TOKEN,
     token_type: 'Bearer',
     expires_in: exp - now,

@@ -28,10 +28,7 @@ const MAX_DELEGATES = 10
 
 const invalid = (why: string): ApiRefusal => new ApiRefusal('INVALID_ARGUMENT', why)
 
-async function generateAccessToken(
-  { accessTokens }: Backend,
-  { caller, email, body, now }: Call,
-): Promise<object> {
+function generateAccessToken({ accessTokens }: Backend, { caller, email, body, now }: Call): object {
   const scopes = body.scope
   const lifetime = body.lifetime ?? `${HOUR_S}s`
   if (!areGoogleScopes(scopes)) throw invalid(`"scope" must be a list of scopes such as ${CLOUD_PLATFORM}.`)
@@ -40,7 +37,7 @@ async function generateAccessToken(
   const exp = now + Math.floor(seconds)
   const principal = { kind: 'google', email } as const
   return {
-    accessToken: await accessTokens.issue({ principal, origin: caller.origin, scopes, exp }),
+    accessToken: accessTokens.issue({ principal, origin: caller.origin, scopes, exp }),
     // Python's client cannot read a fraction of a second.
     expireTime: new Date(exp * SECOND).toISOString().replace('.000', ''),
   }
@@ -86,7 +83,10 @@ async function signJwt({ keyring }: Backend, { email, body: { payload }, now }: 
   return { keyId: key.id, signedJwt: await signClaims(key, { ...claims, exp }) }
 }
 
-const METHODS = new Map([
+const METHODS = new Map<
+  string,
+  { permission: string; run: (backend: Backend, call: Call) => object | Promise<object> }
+>([
   ['generateAccessToken', { permission: 'getAccessToken', run: generateAccessToken }],
   ['generateIdToken', { permission: 'getOpenIdToken', run: generateIdToken }],
   ['signBlob', { permission: 'signBlob', run: signBlob }],
@@ -130,7 +130,7 @@ export async function callIamCredentials(
   const method = METHODS.get(methodName)
   if (method === undefined)
     throw new ApiRefusal('NOT_FOUND', `The methods are ${[...METHODS.keys()].join(', ')}.`)
-  const caller = await authenticate(backend, bearer, [IAM_SCOPE])
+  const caller = authenticate(backend, bearer, [IAM_SCOPE])
   const delegates = body.delegates ?? []
   if (!Array.isArray(delegates) || delegates.length > MAX_DELEGATES) {
     throw invalid(`"delegates" must be a list of at most ${MAX_DELEGATES} service accounts.`)

@@ -1,4 +1,4 @@
-import { type KeyObject, createHash, createPublicKey, hkdfSync, webcrypto } from 'node:crypto'
+import { type KeyObject, createHash, createPublicKey, createSecretKey, hkdfSync } from 'node:crypto'
 import type { JWTHeaderParameters, JWTPayload } from 'jose'
 import { SignJWT } from 'jose/jwt/sign'
 import { LRUCache } from 'lru-cache'
@@ -22,7 +22,6 @@ const MAX_DERIVING = 32
 export class Keyring {
   readonly #seed: Uint8Array
   readonly #held = new LRUCache<KeyUse, Promise<SigningKey>>({ max: MAX_HELD_KEYS })
-  #accessTokenKey: Promise<webcrypto.CryptoKey> | undefined
   #deriving = 0
   #queue: Promise<unknown> = Promise.resolve()
 
@@ -30,14 +29,8 @@ export class Keyring {
     this.#seed = seed
   }
 
-  accessTokenKey(): Promise<webcrypto.CryptoKey> {
-    return (this.#accessTokenKey ??= webcrypto.subtle.importKey(
-      'raw',
-      hkdfSync('sha256', this.#seed, 'access-token', '', 32),
-      { name: 'HMAC', hash: 'SHA-256' },
-      false,
-      ['sign', 'verify'],
-    ))
+  accessTokenKey(): KeyObject {
+    return createSecretKey(Buffer.from(hkdfSync('sha256', this.#seed, 'access-token', '', 32)))
   }
 
   signingKey(use: KeyUse): Promise<SigningKey> {

@@ -1,5 +1,6 @@
 // Token authentication for a stock OCI registry, decided as Artifact Registry would decide it.
 import { randomUUID } from 'node:crypto'
+import { messageOf } from '../core/failure.ts'
 import { isProject } from '../core/workload.ts'
 import { type Grant, epochSeconds } from './access-token.ts'
 import type { Backend, Fields } from './backend.ts'
@@ -26,11 +27,7 @@ const PERMISSIONS = new Map([
 ])
 
 /** From the form, or else from the Basic header. Undefined for an anonymous caller. */
-async function callerOf(
-  backend: Backend,
-  fields: Fields,
-  authorization: string | undefined,
-): Promise<Grant | undefined> {
+function callerOf(backend: Backend, fields: Fields, authorization: string | undefined): Grant | undefined {
   if (authorization === undefined && fields.grant_type === undefined) return undefined
   const basic = Buffer.from(/^basic +(\S+)$/i.exec(authorization ?? '')?.[1] ?? '', 'base64').toString()
   const [user, password] =
@@ -38,9 +35,11 @@ async function callerOf(
   if (typeof user !== 'string' || !USERS.includes(user) || typeof password !== 'string') {
     throw new RegistryRefusal(401, `log in as ${USERS[0]}, with an access token as the password`)
   }
-  return authenticate(backend, password).catch((error: Error) => {
-    throw new RegistryRefusal(401, error.message)
-  })
+  try {
+    return authenticate(backend, password)
+  } catch (error) {
+    throw new RegistryRefusal(401, messageOf(error))
+  }
 }
 
 /** The Artifact Registry repository of the image PROJECT/REPOSITORY/NAME. A shorter name is in our own project. */
@@ -86,7 +85,7 @@ export async function registryLogin(
     throw new RegistryRefusal(400, 'give one "service"')
   const scopes = [fields.scope].flat().flatMap((scope) => (typeof scope === 'string' ? scope.split(' ') : []))
   if (scopes.length > MAX_SCOPES) throw new RegistryRefusal(400, `give at most ${MAX_SCOPES} scopes`)
-  const caller = await callerOf(backend, fields, authorization)
+  const caller = callerOf(backend, fields, authorization)
 
   const origin = caller?.origin
   const now = epochSeconds(backend.clock)

@@ -44,14 +44,9 @@ export function addRoutes(app: FastifyInstance, backend: Backend): void {
       return reply.callNotFound()
     })
   }
-  app.get<{ Params: { bucket: string } }>('/storage/v1/b/:bucket/iam/testPermissions', async (request) => {
+  app.get<{ Params: { bucket: string } }>('/storage/v1/b/:bucket/iam/testPermissions', (request) => {
     const bucket = `projects/_/buckets/${request.params.bucket}`
-    const held = await testPermissions(
-      backend,
-      bucket,
-      tokenOf(request),
-      [fieldsOf(request).permissions].flat(),
-    )
+    const held = testPermissions(backend, bucket, tokenOf(request), [fieldsOf(request).permissions].flat())
     return { kind: 'storage#testIamPermissionsResponse', ...held }
   })
 

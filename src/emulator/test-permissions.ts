@@ -9,13 +9,13 @@ const READ_SCOPES = ['cloud-platform.read-only', 'iam', 'pubsub', 'bigquery']
   .map((name) => `https://www.googleapis.com/auth/${name}`)
 
 /** `testIamPermissions`: the subset of the permissions that the caller holds on the resource. */
-export async function testPermissions(
+export function testPermissions(
   backend: Backend,
   resource: string,
   bearer: string | undefined,
   asked: unknown,
-): Promise<object> {
-  const { principal } = await authenticate(backend, bearer, READ_SCOPES)
+): object {
+  const { principal } = authenticate(backend, bearer, READ_SCOPES)
   if (!Array.isArray(asked) || asked.length > MAX_PERMISSIONS || !asked.every(isPermission)) {
     throw new ApiRefusal(
       'INVALID_ARGUMENT',

@@ -6,8 +6,8 @@ import { uniqueIdOf } from './world.ts'
 
 const EMAIL_SCOPES = ['https://www.googleapis.com/auth/userinfo.email', 'email']
 
-async function describeAccessToken({ accessTokens, clock }: Backend, token: string): Promise<object> {
-  const grant = await accessTokens.read(token)
+function describeAccessToken({ accessTokens, clock }: Backend, token: string): object {
+  const grant = accessTokens.read(token)
   if (grant === undefined) throw new OAuthRefusal('invalid_token', 'Invalid Value')
   const { principal, scopes, exp } = grant
   if (principal.kind !== 'google') {
@@ -50,7 +50,7 @@ export async function tokenInfo(
 ): Promise<object> {
   const { id_token: idToken, access_token: accessToken = bearer } = fields
   let info
-  if (typeof accessToken === 'string') info = await describeAccessToken(backend, accessToken)
+  if (typeof accessToken === 'string') info = describeAccessToken(backend, accessToken)
   else if (typeof idToken === 'string') info = await describeIdToken(backend, idToken)
   else throw new OAuthRefusal('invalid_request', 'Give one access_token or one id_token.')
   return Object.fromEntries(Object.entries(info).map(([key, value]) => [key, String(value)]))

@@ -163,6 +163,24 @@ await t.test('members that stand for many accounts match as at Google', async (t
   ])
 })
 
+await t.test('can-i answers for the provider that is meant, or asks which', async (t) => {
+  const policy = onBucket(bind(READER, `principalSet://${ORDINARY}/*`))
+  t.ok(await allows({ pools: POOLS.slice(1), ...policy }), 'the only one')
+  await t.rejects(ask({ pools: POOLS, ...policy }, { site: { ...SITE, clusterName: 'north' } }), {
+    kind: 'invalid',
+    message: /choose one with --provider/,
+  })
+  const closed = [
+    {
+      id: 'on-prem',
+      providers: [
+        { id: 'kube', ...trusted, attributeMapping, attributeCondition: "attribute.account == 'db'" },
+      ],
+    },
+  ]
+  t.match(await ask({ pools: closed, ...policy }), { allowed: false, notes: [/refuses the exchange/] })
+})
+
 await t.test('a linked account must be allowed to impersonate first', async (t) => {
   const granted = resource(BUCKET, bind(READER, `serviceAccount:${APP}`))
   t.match(await ask({ resources: [granted] }, { googleAccount: APP }), {
@@ -270,7 +288,7 @@ await t.test('a tag condition follows the nearest value of the tag', async (t) =
   t.notOk(
     await tagged(
       tags,
-      "resource.hasTagKey('42/team') || resource.hasTagKeyId('42/env') || resource.matchTag('tagKeys/1', 'tagValues/2')",
+      "resource.hasTagKey('42/team') || resource.hasTagKeyId('tagKeys/2') || resource.matchTagId('tagKeys/1', 'tagValues/3')",
     ),
   )
 })
@@ -492,6 +510,8 @@ await t.test('a fault is refused with its file and line', async (t) => {
     [condition('resource.matchTag("a/b")'), 8, 'does not apply to string'],
     [condition('request.time != "2030-01-01"'), 8, 'does not apply to timestamp and string'],
     [condition('!(request.time.getHours() in ["9"])'), 8, 'expected int'],
+    [condition('!resource.matchTag("env", "prod")'), 8, 'ORGANIZATION_OR_PROJECT/KEY'],
+    [condition('!resource.matchTagId("tagKeys/1", "prod")'), 8, 'tagValues/NUMBER'],
     [condition('resource.name'), 8, 'expected bool'],
     [condition('request.time < timestamp("2030-02-31T00:00:00Z")'), 8, 'expected a time'],
     [condition('request.time < date("31.1.2030")'), 8, 'expected a date'],

@@ -1,5 +1,5 @@
 import { X509Certificate, createPublicKey, randomBytes, verify } from 'node:crypto'
-import { ExternalAccountClient, Impersonated, OAuth2Client } from 'google-auth-library'
+import { ExternalAccountClient, GoogleAuth, Impersonated, OAuth2Client } from 'google-auth-library'
 import { createLocalJWKSet, decodeJwt, decodeProtectedHeader, jwtVerify } from 'jose'
 import t from 'tap'
 import { HOUR, SECOND } from '../../src/core/clock.ts'
@@ -28,7 +28,7 @@ const POLICY = {
     account(
       APP,
       bind('roles/iam.workloadIdentityUser', WEB),
-      bind(CREATOR, SIGNER),
+      bind(CREATOR, [SIGNER, `serviceAccount:${APP}`]),
       bind('roles/iam.mystery', `principalSet://${FIXED}/namespace/odd`),
     ),
     account(DEEP, bind(CREATOR, `serviceAccount:${APP}`)),
@@ -292,8 +292,7 @@ await t.test('a token of one kind is never accepted as another', async (t) => {
   const accessToken = (await sts.iam('generateAccessToken', signer, BODIES.generateAccessToken)).body
     .accessToken
   const idToken = (await sts.iam('generateIdToken', signer, BODIES.generateIdToken)).body.token
-  const signed = async (like: string) =>
-    (await sts.iam('signJwt', signer, { payload: JSON.stringify(decodeJwt(like)) })).body.signedJwt
+  const forged = await sts.iam('signJwt', signer, { payload: JSON.stringify(decodeJwt(idToken)) })
   const subjectToken = await sts.issuer.sign('app/signer')
   const bare = accessToken.replace('podmint-offline.', '')
   const tokens = {
@@ -302,8 +301,9 @@ await t.test('a token of one kind is never accepted as another', async (t) => {
     idToken,
     bare,
     registryToken: (await login(basic(signer))).body.token,
-    signedLikeId: await signed(idToken),
-    signedLikeAccess: `podmint-offline.${await signed(bare)}`,
+    signedLikeId: forged.body.signedJwt,
+    resealed: accessToken.replace(/\..*\./, `.${web.split('.')[1]}.`),
+    extended: `${accessToken}.x`,
     prefixedId: `podmint-offline.${idToken}`,
     ofAnotherKey: await (await startOffline(t)).tokenOf('app/signer'),
   }
@@ -405,4 +405,11 @@ await t.test("Google's Node clients run against it unchanged", async (t) => {
   t.equal(ticket.getPayload()?.email, APP)
   const { signedBlob } = (await sts.iam('signBlob', signer, BODIES.signBlob)).body
   t.equal((await impersonated.sign('hello')).signedBlob, signedBlob)
+  const linked = await clientFor('app/signer', APP)
+  const auth = new GoogleAuth({ authClient: linked, projectId: 'demo' })
+  t.equal(
+    await auth.sign('hello', `${sts.url}/v1/projects/-/serviceAccounts/`),
+    signedBlob,
+    'an account that may sign as itself',
+  )
 })
