@@ -1,5 +1,5 @@
 import type { Endpoint } from '../core/address.ts'
-import { MINUTE, systemClock } from '../core/clock.ts'
+import { systemClock } from '../core/clock.ts'
 import { type Provider, providerFor } from '../core/provider.ts'
 import type { IssuerKeys } from '../core/tokens.ts'
 import { type UpstreamChoice, googleUpstreams, offlineUpstreams } from '../core/upstreams.ts'
@@ -56,9 +56,7 @@ export async function createLocalServer(options: LocalServerOptions): Promise<Lo
     ...server,
     offlineUrl: mode === 'offline' ? upstreams.stsUrl : undefined,
     async drain() {
-      // The server's timers do not keep the process alive, and no other listener does here.
-      const alive = setInterval(() => {}, MINUTE)
-      await server.drain().finally(() => clearInterval(alive))
+      await server.drain()
       await closeEmulator?.()
     },
   }

@@ -40,7 +40,7 @@ const POD_PATHS = new Map<string, YamlPath>([
   ['Job', TEMPLATE],
   ['CronJob', ['spec', 'jobTemplate', ...TEMPLATE]],
 ])
-const KINDS = ['ServiceAccount', ...POD_PATHS.keys()]
+const KINDS = ['List', 'ServiceAccount', ...POD_PATHS.keys()]
 
 /** A place in a document. An absent or null value is undefined; one of the wrong type is an error. */
 class Field {
@@ -152,17 +152,21 @@ function readPod(kind: string, object: Field, path: YamlPath): Pod {
   })
 }
 
+const isKind = (text: string): boolean => /^[a-z][a-z0-9-]*$/i.test(text)
+
 /** The objects of the kinds that matter here, with lists unpacked. */
 function objectsIn(object: Field, implied?: string): { kind: string; object: Field }[] {
   const kind =
-    object.at('kind').text() ?? implied ?? object.fail('has no kind, so it is no Kubernetes manifest')
+    object.at('kind').text(isKind, 'one word, such as ServiceAccount') ??
+    implied ??
+    object.fail('has no kind, so it is no Kubernetes manifest')
   // Custom resources, whose groups have a dot, reuse names such as ServiceAccount and Job.
   if (object.at('apiVersion').text()?.includes('.')) return []
   if (kind.endsWith('List')) {
     const items = object.at('items').items()
     return items.flatMap((item) => objectsIn(item, kind.slice(0, -'List'.length) || undefined))
   }
-  const known = KINDS.find((name) => name.toLowerCase() === kind.trim().toLowerCase())
+  const known = KINDS.find((name) => name.toLowerCase() === kind.toLowerCase())
   if (known === undefined) return []
   return known === kind ? [{ kind, object }] : object.at('kind').fail(`must be spelled ${known}`)
 }

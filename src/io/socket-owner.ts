@@ -78,8 +78,9 @@ export const podOfSocket: OwnerLookup<string> = (connection) =>
     const filter = ['src', callerOf(connection), 'dst', serverOf(connection)]
     const { status, stdout, stderr } = await run('ss', ['-Htn', '--cgroup', ...filter])
     if (status !== 0) throw new Failure('unavailable', `ss could not list sockets (${quotable(stderr)})`)
-    // Only the first: the rest of the output is the path, whose end a pod may choose.
-    const [, id, path = ''] = / cgroup:(?:unreachable:([\da-f]+)|(\S+))/.exec(stdout) ?? []
+    // Sockets that are bound to different devices can share all four coordinates.
+    const row = sole(stdout.trim().split('\n')) ?? ''
+    const [, id, path = ''] = / cgroup:(?:unreachable:([\da-f]+)|(\S+))/.exec(row) ?? []
     // Without CAP_DAC_READ_SEARCH, ss cannot turn the ID into a path.
     return id === undefined ? podOfCgroup(path) : podOfCgroupId(BigInt(`0x${id}`))
   })

@@ -29,7 +29,7 @@ const SCOPE = 'https://www.googleapis.com/auth/devstorage.read_only'
 const AUDIENCE = 'https://service.example'
 
 // With a gcloud on its PATH, Node's client would ask that for the project.
-const NODE = ['env', 'PATH=/nowhere', process.execPath, installed('node/client.mjs')]
+const NODE = ['env', 'NODE_OPTIONS=', 'PATH=/nowhere', process.execPath, installed('node/client.mjs')]
 const PYTHON_CLIENT = [PYTHON, join(import.meta.dirname, 'python/client.py')]
 const GO = installed('go/client')
 const RUST = installed('rust/debug/client')
@@ -72,7 +72,6 @@ const HOME = folderOf(t, {
 const SHELL = {
   HOME,
   XDG_CACHE_HOME: '',
-  NODE_OPTIONS: '',
   GOOGLE_APPLICATION_CREDENTIALS: join(HOME, STORED_LOGIN),
   ...GCLOUD_ENV,
   SCOPE,

@@ -9,14 +9,13 @@ import { FLAVOR, TOKEN_PATH } from '../support/http.ts'
 import { describeToken } from '../support/offline-token.ts'
 import { ROOT } from '../support/podmint.ts'
 
-// `npm run` and tap hand down settings that point into the checkout.
+// `npm run` hands down settings that point into the checkout.
 const env = Object.fromEntries(
-  Object.entries(process.env).filter(
-    ([name]) => !/^(NODE_OPTIONS|npm_(config_(local_)?prefix|package_.*))$/.test(name),
-  ),
+  Object.entries(process.env).filter(([name]) => !/^npm_(config_(local_)?prefix|package_.*)$/.test(name)),
 )
-const run = async (cwd: string, program: string, ...args: string[]) =>
-  (await promisify(execFile)(program, args, { cwd, env })).stdout.trim()
+// tap puts its loaders back into the NODE_OPTIONS of every child, so `env` has to take them out.
+const run = async (cwd: string, ...command: string[]) =>
+  (await promisify(execFile)('env', ['-u', 'NODE_OPTIONS', ...command], { cwd, env })).stdout.trim()
 
 // A repository of the work tree, since packing builds anew and the checkout's dist/ may be in use.
 const source = folderOf(t)

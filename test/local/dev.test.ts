@@ -100,6 +100,8 @@ await t.test('a bad manifest is refused with its file, line and cause', async (t
     ['kind: Pod\nmetadata: [', /:2: /],
     ['replicas: 1', /:1: the document has no kind/],
     ['just words', /:1: the document must be a mapping/],
+    ['kind: list', /:1: kind must be spelled List/],
+    ['kind: ServiceAccount.', /:1: kind must be one word/],
     ['kind: serviceaccount', /:1: kind must be spelled ServiceAccount/],
     ['kind: Pod\nmetadata: {}', /:2: metadata.name is missing/],
     ['kind: Pod\nmetadata:\n  name: "{{ .Name }}"', /:3: metadata.name must be a name/],
