@@ -1,5 +1,5 @@
 import { readFileSync, statSync } from 'node:fs'
-import { type Document, LineCounter, isMap, isNode, isScalar, parseAllDocuments } from 'yaml'
+import { type Document, LineCounter, isMap, isNode, isScalar, parseAllDocuments, visit } from 'yaml'
 import { Failure, codeOf, messageOf, quotable } from '../core/failure.ts'
 
 export type YamlPath = readonly PropertyKey[]
@@ -44,6 +44,16 @@ export function readYamlFile(file: string): YamlDocument[] {
   return parseAllDocuments(readTextFile(file), { ...PARSING, lineCounter }).flatMap((document) => {
     const [error] = document.errors
     if (error !== undefined) throw new Failure('invalid', `${at(error.pos[0])}: ${quotable(error.message)}`)
+    // `expression: ! a.b()` would silently lose its negation.
+    visit(document, {
+      Node(_key, { tag, range }) {
+        if (!tag?.startsWith('!')) return
+        throw new Failure(
+          'invalid',
+          `${at(range?.[0] ?? 0)}: YAML reads a leading ! as a tag; put the value in quotes`,
+        )
+      },
+    })
     const where = (path: YamlPath): string => at(offsetOf(document, path))
     try {
       const value: unknown = document.toJS()
