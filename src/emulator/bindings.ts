@@ -31,7 +31,7 @@ export class BindingReader {
           throw place.at('condition').fault(`Google takes no condition on ${role}`)
         const { title, expression } = binding.condition
         condition = {
-          title,
+          title: title || undefined,
           expression,
           ...(await this.#compile(expression, place.at('condition', 'expression'))),
         }

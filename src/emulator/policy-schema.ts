@@ -72,7 +72,7 @@ const binding = closed({
   role: roleName,
   members: z.array(z.string()),
   condition: closed({
-    title: z.coerce.string().optional(),
+    title: z.coerce.string().nullish(),
     description: ignored,
     expression,
     location: ignored,
