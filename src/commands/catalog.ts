@@ -1,27 +1,54 @@
 import type { Command } from './command.ts'
 
-export const SUMMARIES: Readonly<Record<string, string>> = {
-  dev: 'Serve tokens on this machine, with no cluster and no Google account',
-  exec: 'Run one command as a ServiceAccount',
-  serve: 'Run the node daemon',
-  sts: "Run the offline stand-in for Google's STS and IAM Credentials",
-  'can-i': 'Ask whether a policy file grants a permission',
-  whoami: 'Show the identity that the metadata server gives this caller',
-  doctor: 'Find what keeps pods from getting tokens',
-  'setup gcp': "Print the commands that make Google trust this cluster's tokens",
-  'setup dns': 'Make metadata.google.internal resolve in pods',
-  uninstall: 'Take the rules and the label off every node of a cluster',
-  'credential-provider': "Answer the kubelet's request for image pull credentials",
-  'node install': 'Put the image credential provider on this node',
-  'node uninstall': 'Take all of podmint off this node',
+interface Entry {
+  readonly summary: string
+  readonly load: () => Promise<{ readonly command: Command }>
+}
+
+export const COMMANDS: Readonly<Record<string, Entry>> = {
+  dev: {
+    summary: 'Serve tokens on this machine, with no cluster and no Google account',
+    load: () => import('./dev.ts'),
+  },
+  exec: { summary: 'Run one command as a ServiceAccount', load: () => import('./exec.ts') },
+  serve: { summary: 'Run the node daemon', load: () => import('./serve.ts') },
+  sts: {
+    summary: "Run the offline stand-in for Google's STS and IAM Credentials",
+    load: () => import('./sts.ts'),
+  },
+  'can-i': { summary: 'Ask whether a policy file grants a permission', load: () => import('./can-i.ts') },
+  whoami: {
+    summary: 'Show the identity that the metadata server gives this caller',
+    load: () => import('./whoami.ts'),
+  },
+  doctor: { summary: 'Find what keeps pods from getting tokens', load: () => import('./doctor.ts') },
+  'setup gcp': {
+    summary: "Print the commands that make Google trust this cluster's tokens",
+    load: () => import('./setup-gcp.ts'),
+  },
+  'setup dns': {
+    summary: 'Make metadata.google.internal resolve in pods',
+    load: () => import('./setup-dns.ts'),
+  },
+  uninstall: {
+    summary: 'Take the rules and the label off every node of a cluster',
+    load: () => import('./uninstall.ts'),
+  },
+  'credential-provider': {
+    summary: "Answer the kubelet's request for image pull credentials",
+    load: () => import('./credential-provider.ts'),
+  },
+  'node install': {
+    summary: 'Put the image credential provider on this node',
+    load: () => import('./node-install.ts'),
+  },
+  'node uninstall': {
+    summary: 'Take all of podmint off this node',
+    load: () => import('./node-uninstall.ts'),
+  },
 }
 
 export const GROUPS: Readonly<Record<string, string>> = {
   setup: 'Prepare Google or the cluster',
   node: 'Change this node',
-}
-
-export async function loadCommand(name: string): Promise<Command> {
-  const { command } = (await import(`../commands/${name.replace(' ', '-')}.ts`)) as { command: Command }
-  return command
 }

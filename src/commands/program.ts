@@ -1,13 +1,13 @@
 import { CommanderError, Option, Command as Parser } from 'commander'
 import manifest from '../../package.json' with { type: 'json' }
 import { Failure, messageOf, quotable } from '../core/failure.ts'
-import { GROUPS, SUMMARIES, loadCommand } from './catalog.ts'
+import { COMMANDS, GROUPS } from './catalog.ts'
 import type { Command, Flag } from './command.ts'
 
 const nameOf = (key: string): string => `--${key.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`
 const variableOf = (key: string): string => `PODMINT_${key.replace(/[A-Z]/g, '_$&').toUpperCase()}`
 
-function toOption(key: string, flag: Flag<unknown>): Option {
+export function toOption(key: string, flag: Flag<unknown>): Option {
   const names = [flag.short && `-${flag.short},`, nameOf(key), flag.value && `<${flag.value}>`]
   const notes = [
     flag.required && '(required)',
@@ -66,14 +66,14 @@ async function buildParser(argv: readonly string[]): Promise<Parser> {
     })
     .addHelpText('after', '\nExample:\n  podmint exec --as app/web -- podmint whoami')
 
-  for (const [name, summary] of Object.entries(SUMMARIES)) {
+  for (const [name, { summary, load }] of Object.entries(COMMANDS)) {
     const words = name.split(' ')
     let parser = root
     for (const word of words) {
       const known = parser.commands.find((child) => child.name() === word)
       parser = known ?? parser.command(word).description(GROUPS[word] ?? summary)
     }
-    if (words.every((word, index) => argv[index] === word)) attach(parser, await loadCommand(name))
+    if (words.every((word, index) => argv[index] === word)) attach(parser, (await load()).command)
   }
   return root
 }

@@ -1,5 +1,5 @@
 import t from 'tap'
-import { SUMMARIES } from '../../src/commands/catalog.ts'
+import { COMMANDS } from '../../src/commands/catalog.ts'
 import { NODE, serveArgs, startFakeApi } from '../support/fake-api.ts'
 import { TOKEN_PATH, get, serve } from '../support/http.ts'
 import { describeToken } from '../support/offline-token.ts'
@@ -11,7 +11,7 @@ const PROVIDER = 'projects/42/locations/global/workloadIdentityPools/pool/provid
 const LOCAL_URLS = ['--sts-url=http://127.0.0.1:1', '--iam-credentials-url=http://127.0.0.1:1']
 
 await t.test('every command has help with an example, and meets a mistyped flag with one line', async (t) => {
-  for (const name of Object.keys(SUMMARIES)) {
+  for (const name of Object.keys(COMMANDS)) {
     const [help, typo] = await Promise.all(
       ['--help', '--no-such-flag'].map((flag) => runPodmint([...name.split(' '), flag])),
     )
