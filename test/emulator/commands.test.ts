@@ -4,7 +4,7 @@ import { request } from 'node:http'
 import { join } from 'node:path'
 import t from 'tap'
 import { seedFromFile } from '../../src/emulator/seed.ts'
-import { get } from '../support/http.ts'
+import { get, serve } from '../support/http.ts'
 import { ROOT, runPodmint, startPodmint } from '../support/podmint.ts'
 import { sample } from '../support/telemetry.ts'
 import { until } from '../support/wait.ts'
@@ -91,6 +91,18 @@ await t.test('racing starts agree on one key file, which only its owner can read
   t.same(readdirSync(folder), ['key'])
   t.equal(statSync(file).mode & 0o777, 0o600)
   await t.rejects(seedFromFile(save('v2:abc', 'key')), { kind: 'invalid', message: /newer podmint/ })
+})
+
+await t.test('without a policy file, the start-up line says that everything succeeds', async (t) => {
+  const server = await serve(t, (_request, response) => response.writeHead(503).end())
+  const kubeconfig = scratch(t).save({
+    'current-context': 'test',
+    contexts: [{ name: 'test', context: { cluster: 'test', user: 'test' } }],
+    clusters: [{ name: 'test', cluster: { server, 'insecure-skip-tls-verify': true } }],
+    users: [{ name: 'test', user: {} }],
+  })
+  const { ready } = await startPodmint(t, ['sts', '--listen=127.0.0.1:0', '--kubeconfig', kubeconfig])
+  t.match(ready.msg, 'every exchange and impersonation succeeds')
 })
 
 await t.test('sts drains on SIGTERM, and its tokens outlive it with a key file', async (t) => {

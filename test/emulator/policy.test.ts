@@ -503,6 +503,7 @@ await t.test('a fault is refused with its file and line', async (t) => {
     ],
     [binding('    - {role: storage.admin, members: []}'), 7, 'expected roles/NAME'],
     [binding('    - {role: roles/viewer, members: allUsers}'), 7, 'expected a list'],
+    [binding("      condition:\n        expression: ! resource.hasTagKey('42/env')"), 8, 'in quotes'],
     [condition(''), 8, 'malformed expression'],
     [condition('request.time <'), 8, 'malformed expression'],
     [condition('request.tiem < date("2030-01-01")'), 8, 'unknown name request.tiem'],
