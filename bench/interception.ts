@@ -58,7 +58,7 @@ await withTeardown(async (t) => {
 
   const series = () => ({ kept: [] as number[], fresh: [] as number[] })
   const [guarded, unguarded] = [series(), series()]
-  const [readyMs, bareMs] = [[], []] as number[][]
+  const [readyMs, bareMs, peakMiB] = [[], [], []] as number[][]
   for (let round = 0; round < ROUNDS; round++) {
     for (const [results, flags] of [
       [guarded, []],
@@ -70,6 +70,7 @@ await withTeardown(async (t) => {
       await rate()
       results.kept.push(await rate())
       results.fresh.push(await rate('Connection: close'))
+      peakMiB.push(memoryMiB(daemon.child.pid!).peak)
       await daemon.stop()
     }
     const startedAt = performance.now()
@@ -116,6 +117,7 @@ await withTeardown(async (t) => {
       ['The same, in bare Node starts', format(median(readyMs) / median(bareMs), 2)],
       ["From a pod's CNI result until its pair is seen, ms", spread(pairMs)],
       ['CPU at rest, thousandths of a core', format((cpuMs(pid) - busy) / REST_SECONDS, 1)],
+      ['Peak resident MiB under load', spread(peakMiB, 1)],
       ['Resident MiB at rest', format(memoryMiB(pid).now, 1)],
     ],
   )
