@@ -41,7 +41,9 @@ function offsetOf(document: Document, path: YamlPath): number {
 export function readYamlFile(file: string): YamlDocument[] {
   const lineCounter = new LineCounter()
   const at = (offset: number): string => `${file}:${lineCounter.linePos(offset).line}`
-  return parseAllDocuments(readTextFile(file), { ...PARSING, lineCounter }).flatMap((document) => {
+  // The parser takes a lone CR for no line break, so a comment would swallow the lines after it.
+  const text = readTextFile(file).replace(/\r\n?/g, '\n')
+  return parseAllDocuments(text, { ...PARSING, lineCounter }).flatMap((document) => {
     const [error] = document.errors
     if (error !== undefined) throw new Failure('invalid', `${at(error.pos[0])}: ${quotable(error.message)}`)
     // `expression: ! a.b()` would silently lose its negation.

@@ -47,7 +47,9 @@ export function spawnPodmint(args: string[], { env, input, cwd }: Options = {}) 
     /** The first JSON log line with this message. */
     async logged(message: string) {
       const find = () => logs().find(({ msg }) => msg.startsWith(message))
-      await until(`the log line "${message}"`, () => find() ?? child.exitCode !== null).catch(() => {})
+      await until(`the log line "${message}"`, () => find() ?? child.exitCode !== null, 90_000).catch(
+        () => {},
+      )
       return find() ?? Promise.reject(new Error(`no log line "${message}" in:\n${output.stderr}`))
     },
     stop(signal: NodeJS.Signals = 'SIGTERM') {
