@@ -1,5 +1,5 @@
 import { Failure } from '../core/failure.ts'
-import { METADATA_NAME } from '../core/metadata-name.ts'
+import { METADATA_ADDRESS, METADATA_NAME } from '../core/metadata-name.ts'
 import { parseFullName } from '../core/workload.ts'
 import { clusterDns } from './cluster-dns-flag.ts'
 import { defineCommand, optional, repeated, toggle, withDefault } from './command.ts'
@@ -16,7 +16,7 @@ export const command = defineCommand({
     ),
     metadataAddress: withDefault(
       repeated({ value: 'IP', help: 'an address to publish', parse: parseAddress }),
-      '169.254.169.254',
+      METADATA_ADDRESS,
     ),
     remove: toggle("take podmint's block off again"),
     print: toggle('print the block and change nothing; needs no cluster'),

@@ -12,7 +12,6 @@ export function runDoctor(
       ...options,
       api,
       clock: systemClock,
-      defaultAddresses: ['169.254.169.254'],
       listenerOf: (address) => ({
         host: redirectOf(address).target,
         port: USUAL_PORT,

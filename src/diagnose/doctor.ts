@@ -2,10 +2,11 @@ import type { V1NetworkPolicy, V1Pod } from '@kubernetes/client-node'
 import type { Clock } from '../core/clock.ts'
 import { Failure } from '../core/failure.ts'
 import { type KubeApi, kubePath } from '../core/kube-api.ts'
+import { METADATA_ADDRESS } from '../core/metadata-name.ts'
 import type { Named } from '../core/workload.ts'
 import { checkEnvironment } from './environment.ts'
 import { checkImagePull } from './image-pull.ts'
-import { checkDaemons, findInstallation, flagValues, isReady } from './installation.ts'
+import { checkDaemons, findInstallation, flagValues, isServing } from './installation.ts'
 import { type Listener, checkNetworkPolicy, labelsThatMatter } from './network-policy.ts'
 import { runProbe } from './probe-pod.ts'
 import { checkAccount, checkPod, readPod } from './subject.ts'
@@ -16,8 +17,6 @@ export interface DoctorOptions {
   readonly api: KubeApi
   readonly clock: Clock
   readonly pod: Named | undefined
-  /** The daemon's own, unless its flags name others. */
-  readonly defaultAddresses: readonly string[]
   readonly listenerOf: (address: string) => Listener
   /** Hears of each step as it ends. */
   readonly report: (result: StepResult) => void
@@ -82,12 +81,12 @@ export async function diagnose(options: DoctorOptions): Promise<void> {
   const installation = await findInstallation(api, node)
   report({ step: 'daemonset', ...checkDaemons(installation, node) })
 
-  const daemon = installation?.daemons.find(isReady)
+  const daemon = installation?.daemons.find(isServing)
   const given = flagValues(
     (daemon ?? installation?.daemonSet.spec?.template)?.spec?.containers[0],
     'metadata-address',
   )
-  const addresses = given.length > 0 ? given : options.defaultAddresses
+  const addresses = given.length > 0 ? given : [METADATA_ADDRESS]
   // On an IPv6-only cluster only the IPv6 address leads anywhere.
   const ipv6 = (subject ?? daemon)?.status?.podIPs?.every(({ ip }) => ip.includes(':')) === true
   const address = addresses.find((text) => text.includes(':') === ipv6) ?? addresses[0] ?? ''

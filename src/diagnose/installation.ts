@@ -36,11 +36,11 @@ export async function findInstallation(
   const path = `/api/v1/namespaces/${daemonSet.metadata?.namespace}/pods?${OURS},${COMPONENT}=daemon${scope}`
   const { items } = await api.expect<{ items: V1Pod[] }>(path)
   const plugin = setOf('image-pulls')?.spec?.template.spec?.containers[0]
-  const installer = flagValues(plugin, 'uninstall').includes('true') ? undefined : plugin
+  const installer = isRemoving(plugin) ? undefined : plugin
   return { daemonSet, installer, daemons: items.filter(({ metadata }) => !metadata?.deletionTimestamp) }
 }
 
-export const isReady = ({ status }: V1Pod): boolean =>
+const isReady = ({ status }: V1Pod): boolean =>
   status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True') === true
 
 /** Every value of a flag such as `metadata-address`, from a container's arguments or else its variable. */
@@ -56,6 +56,12 @@ export function flagValues(container: V1Container | undefined, flag: string): st
   const value = container?.env?.findLast(({ name }) => name === variable)?.value
   return given.length > 0 || !value ? given : value.split(',')
 }
+
+const isRemoving = (container: V1Container | undefined): boolean =>
+  flagValues(container, 'uninstall').includes('true')
+
+export const isServing = (daemon: V1Pod): boolean =>
+  isReady(daemon) && !isRemoving(daemon.spec?.containers[0])
 
 const releaseOf = ({ metadata = {} }: V1DaemonSet): string =>
   [metadata.labels?.['app.kubernetes.io/instance'] ?? 'podmint', '-n', metadata.namespace ?? '']
@@ -86,6 +92,9 @@ export function checkDaemons(installation: Installation | undefined, node: strin
   }
   const { daemonSet, daemons } = installation
   const { metadata = {}, status } = daemonSet
+  if (isRemoving(daemonSet.spec?.template.spec?.containers[0])) {
+    return broken('podmint is set to take itself off every node', setValue(daemonSet, 'uninstall=false'))
+  }
   const describe = kubectl(metadata, 'describe', `daemonset/${metadata.name}`)
   const served = new Set(daemons.filter(isReady).map(({ spec }) => spec?.nodeName))
   // During an upgrade a node has two daemons, and one that is ready is enough.
