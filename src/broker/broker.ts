@@ -211,7 +211,7 @@ export class Broker implements Tokens, WorkloadObserver {
         const now = this.#clock.now()
         if (token === undefined) throw this.#passing(share.workload, 'did not come in time')
         if (!(token.expiresAt - now > SECOND)) throw this.#passing(share.workload, 'had expired when it came')
-        entry.succeed(token, now, this.#random)
+        entry.succeed(token, startedAt, now, this.#random)
         return audit.minted(share.workload, entry.want, now - startedAt)
       } catch (error) {
         const failure =

@@ -38,7 +38,7 @@ export class Entry {
     return now < this.#usableUntil ? this.token : undefined
   }
 
-  succeed(token: Token, now: number, random: () => number): void {
+  succeed(token: Token, startedAt: number, now: number, random: () => number): void {
     const { expiresAt } = token
     this.token = token
     this.asked = false
@@ -46,7 +46,9 @@ export class Entry {
     this.#failures = this.retryAt = 0
     this.#usableUntil = expiresAt - SECOND
     if (this.want.kind === 'id') {
-      this.refreshAt = this.staleAt = this.#usableUntil = Math.min(this.#usableUntil, now + ID_TOKEN_SHELF_MS)
+      // From the start of the exchange, since the machine may have slept through its end.
+      this.#usableUntil = Math.min(this.#usableUntil, startedAt + ID_TOKEN_SHELF_MS)
+      this.refreshAt = this.staleAt = this.#usableUntil
       return
     }
     // The jitter keeps tokens that were minted together from being refreshed together.

@@ -150,6 +150,17 @@ await t.test('an ID token is cached under 5 minutes, and never refreshed unasked
   t.same([source.calls.length, await ask(A, want)], [1, '2'])
 })
 
+await t.test('an ID token ages while the machine sleeps through its exchange', async (t) => {
+  const { broker, clock, source, request } = start()
+  const want = idWant('https://service.example')
+  source.delayMs = 100
+  void request(A, want)
+  await clock.advance(50)
+  clock.step(30 * MINUTE)
+  await clock.advance(50)
+  t.equal(broker.held(A, want), undefined)
+})
+
 await t.test('kind 13: a token is served through an outage until it expires, with back-off', async (t) => {
   const { clock, source, ask, request } = start()
   await ask()

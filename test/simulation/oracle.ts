@@ -1,0 +1,290 @@
+// The invariants, and the exact windows in which the design lets one give way. docs/security.md lists both.
+import { MINUTE, SECOND } from '../../src/core/clock.ts'
+import type { Token, Want } from '../../src/core/tokens.ts'
+import { ANNOTATIONS, type Workload } from '../../src/core/workload.ts'
+import type { Answer } from '../../src/metadata/answer.ts'
+import type { ApiObject, ApiServer, Recipient } from './api-server.ts'
+import type { Google, Grant } from './google.ts'
+import type { Node, Sandbox } from './node.ts'
+import { Told, isFinished } from './told.ts'
+import type { World } from './world.ts'
+
+export interface Scene {
+  readonly world: World
+  readonly api: ApiServer
+  readonly google: Google
+  readonly node: Node
+  readonly tokenCache: 'service-account' | 'pod'
+  /** When the API server or Google last misbehaved, in monotonic time. */
+  troubledAt: number
+}
+
+export interface Link {
+  readonly address: string
+  /** Undefined for a caller that is no pod. */
+  readonly sandbox: Sandbox | undefined
+  readonly openedAt: number
+  /** The CNI cache could be read when it was opened. */
+  readonly witnessed: boolean
+  readonly folderChanges: number
+  /** The pod that the daemon takes it for. */
+  takenFor?: string
+  takenAt?: number
+  /** At some time, the API's claim on its address was not in doubt. */
+  undoubted?: boolean
+  requests: number
+}
+
+// Written out here, so that a change to the product's constants is not a change to the test.
+const HOLD_MS = 1800
+const TRUST_MS = 30 * SECOND
+const ANSWER_MS = 2500
+const ID_SHELF_MS = 5 * MINUTE
+// Longer than any exchange, back-off or Retry-After that a fault can leave behind.
+export const RECOVERY_MS = 45 * SECOND
+
+const googleAccountOf = (account?: ApiObject) => account?.metadata.annotations?.[ANNOTATIONS.googleAccount]
+
+/** Judges one run of the daemon, from its start to its stop. */
+export class Oracle implements Recipient {
+  readonly #scene: Scene
+  readonly #told = new Told()
+  readonly links = new Set<Link>()
+  readonly #exchanges = new WeakMap<AbortSignal, { key: string; podUid: string }>()
+  /** By cache key: tokens with a lower serial number were held when a denial came. */
+  readonly #deniedAt = new Map<string, number>()
+  /** By cache key and pod: until when the pod is owed a token, on the daemon's clock. */
+  readonly #owed = new Map<string, Map<string, { until: number; account: ApiObject }>>()
+
+  constructor(scene: Scene) {
+    this.#scene = scene
+    scene.google.onDenial = (signal) => {
+      const { key } = this.#exchanges.get(signal)!
+      this.#deniedAt.set(key, scene.world.serial())
+      this.#owed.delete(key)
+    }
+  }
+
+  listed(topic: string, objects: ApiObject[]) {
+    this.#scene.world.note('told: list', `${topic} ${objects.map(({ metadata }) => metadata.uid).join()}`)
+    this.#told.list(topic, objects)
+    this.#noteDoubt()
+  }
+
+  changed({ topic, type, object }: { topic: string; type: string; object: ApiObject }) {
+    this.#scene.world.note('told: watch event', `${type} ${object.metadata.uid} ${object.status?.podIP}`)
+    this.#told.change(topic, object, type === 'DELETED')
+    this.#noteDoubt()
+  }
+
+  failed(topic: string) {
+    if (topic === 'pods') this.#told.downSince ??= this.#scene.world.clock.now()
+  }
+
+  tokenRequested(account: string, podUid: string) {
+    if (this.#told.pods.get(podUid)?.spec?.serviceAccountName !== account)
+      this.#scene.world.violate('bound to a live pod', `a token of ${account} was bound to ${podUid}`)
+  }
+
+  podGone(signal: AbortSignal) {
+    const { key, podUid } = this.#exchanges.get(signal)!
+    this.#owed.get(key)?.delete(podUid)
+  }
+
+  /** A refresh may bring a token that ends sooner than the one it replaces. */
+  async exchanging({ pod, account }: Workload, want: Want, signal: AbortSignal, mint: () => Promise<Token>) {
+    const key = this.#keyOf(
+      account.uid,
+      googleAccountOf(this.#told.accounts.get(account.name)),
+      pod.uid,
+      want,
+    )
+    this.#exchanges.set(signal, { key, podUid: pod.uid })
+    const token = await mint()
+    this.#scene.world.note('token minted', `${pod.uid} ${want.key}`)
+    for (const owed of this.#owed.get(key)?.values() ?? []) owed.until = Math.min(owed.until, token.expiresAt)
+    return token
+  }
+
+  isUpToDate() {
+    const { api, node } = this.#scene
+    const pods = [...node.pods]
+    return (
+      this.#told.pods.size === pods.length &&
+      pods.every((pod) => this.#told.pods.get(pod.uid) === node.inApi(pod)) &&
+      [...this.#told.accounts].every(([name, { metadata }]) => api.get(name)?.metadata.uid === metadata.uid)
+    )
+  }
+
+  opened(address: string, sandbox: Sandbox | undefined) {
+    const { world, node } = this.#scene
+    const link: Link = {
+      address,
+      sandbox,
+      openedAt: world.clock.now(),
+      witnessed: node.folder.state === 'there',
+      folderChanges: node.folderChanges,
+      requests: 0,
+    }
+    this.links.add(link)
+    this.#noteDoubt([link])
+    return link
+  }
+
+  taken(link: Link, uid: string) {
+    link.takenAt ??= this.#scene.world.monotonic
+    if ((link.takenFor ??= uid) !== uid)
+      this.#scene.world.violate('one pod a connection', `it passed from ${link.takenFor} to ${uid}`)
+  }
+
+  /** Call it as a request begins, and what it gives with the answer. */
+  asking(link: Link, want: Want) {
+    const { world, api, node } = this.#scene
+    const began = { at: world.monotonic, clockSteps: world.clockSteps, folderChanges: node.folderChanges }
+    // An older connection may have been taken for another pod in one of the windows, and is then refused.
+    const isNew = link.requests++ === 0 && link.openedAt === world.clock.now()
+    const isOwn = isNew || link.takenFor === link.sandbox?.pod.uid
+    const account = isOwn ? this.#accountIfKnowable(link) : undefined
+    const accountInApi = account && api.get(account.metadata.name)
+
+    return (answer: Answer) => {
+      const said = `${link.sandbox?.pod.uid} at ${link.address} asked for ${want.key} and got ${answer.status} ${answer.body}`
+      const violate = (invariant: string) => world.violate(invariant, said)
+      world.note(`answer: ${answer.status}`, said)
+      if (world.monotonic - began.at > ANSWER_MS) violate('answered in time')
+      if (answer.status !== 200 && (answer.status === 500 || /secret-|e30\./.test(answer.body)))
+        violate('a refusal is clean')
+      const grant = answer.status === 200 ? this.#checkToken(link, want, answer, violate) : undefined
+
+      const undisturbed = began.clockSteps === world.clockSteps && began.folderChanges === node.folderChanges
+      const pod = link.sandbox?.pod
+      if (!pod || pod.greedy || !account || !undisturbed || account !== this.#accountIfKnowable(link)) return
+      if (node.runtime === 'uid' && (link.takenAt ?? Infinity) > began.at)
+        violate('a witnessed pod is not held')
+      if (want.kind === 'id' && googleAccountOf(account) === undefined) return
+      const key = this.#keyOf(account.metadata.uid, googleAccountOf(account), pod.uid, want)
+      const owed = this.#owed.get(key)?.get(pod.uid)
+      if (owed?.account === account && world.clock.now() < owed.until - 3 * SECOND) {
+        const overdue = !this.#isHealthy(began.at) && owed.until - world.clock.now() < 10 * MINUTE
+        world.note(overdue ? 'checked: held token, near its end in an outage' : 'checked: held token')
+        if (grant === undefined) violate('a held token is not lost')
+      }
+      const agrees =
+        accountInApi === api.get(pod.account) && accountInApi?.metadata.uid === account.metadata.uid
+      if (this.#isHealthy(began.at) && agrees && node.inApi(pod)) {
+        world.note('checked: served when all is well')
+        if (grant === undefined) return violate('served when all is well')
+        const brief = grant.expiresAt - grant.issuedAt <= 15 * MINUTE
+        if (!brief && grant.expiresAt - world.trueTime <= 5 * MINUTE) violate('fresh when all is well')
+      }
+      // Nothing is owed of an ID token, which is kept for minutes only.
+      if (grant === undefined || want.kind === 'id') return
+      const until = world.clock.now() + JSON.parse(answer.body).expires_in * SECOND
+      this.#owed.set(key, (this.#owed.get(key) ?? new Map()).set(pod.uid, { until, account }))
+    }
+  }
+
+  #checkToken(
+    link: Link,
+    want: Want,
+    { body }: Answer,
+    violate: (invariant: string) => undefined,
+  ): Grant | undefined {
+    const { world, google, node, tokenCache } = this.#scene
+    const { access_token: value, expires_in: seconds = 0 } =
+      want.kind === 'id' ? { access_token: body } : JSON.parse(body)
+    const grant = google.ledger.get(value)
+    if (grant === undefined) return violate('no junk')
+
+    const pod = this.#told.pods.get(link.takenFor ?? '')
+    if (pod === undefined) return violate('only to a live pod')
+    const owner = link.sandbox?.pod
+    if (owner === undefined || owner.hostNetwork) return violate('only to its own pod')
+    if (!link.witnessed && !this.#apiMayDecide(link, pod)) violate('the API is not trusted too far')
+    if (owner.uid === pod.metadata.uid) {
+      const now = node.inApi(owner)
+      if (now === undefined || isFinished(now)) world.note('window: the end of the pod was not delivered yet')
+    } else {
+      const window = this.#windowFor(link, link.sandbox!, pod)
+      if (window === undefined) violate('only to its own pod')
+      else world.note(`window: ${window}`)
+    }
+
+    const account = this.#told.accounts.get(pod.spec!.serviceAccountName)
+    const purpose = want.kind === 'id' ? want.audience : want.scopes.join(' ')
+    if (grant.accountUid !== account?.metadata.uid || grant.googleAccount !== googleAccountOf(account))
+      violate("of the pod's ServiceAccount")
+    else if (this.#scene.api.get(account.metadata.name)?.metadata.uid !== grant.accountUid)
+      world.note('window: the end of the ServiceAccount was not delivered yet')
+    if (grant.purpose !== purpose || (tokenCache === 'pod' && grant.podUid !== pod.metadata.uid))
+      violate('the token that was asked for')
+
+    if (world.trueTime + seconds * SECOND > grant.expiresAt) violate('never expired')
+    if (want.kind === 'id' && world.trueTime - grant.issuedAt >= ID_SHELF_MS) violate('ID tokens are young')
+    const key = this.#keyOf(grant.accountUid, grant.googleAccount, pod.metadata.uid, want)
+    if (grant.serial < (this.#deniedAt.get(key) ?? 0)) violate('a denial evicts')
+    return grant
+  }
+
+  /** The only ways in which a caller may be taken for another pod. */
+  #windowFor(link: Link, sandbox: Sandbox, { metadata }: ApiObject) {
+    if (!link.witnessed && sandbox.state === 'gone')
+      return 'no witness, and the caller had ended unidentified'
+    if (!link.witnessed) return 'no witness, and the API was behind'
+    if (this.#isMisdated(sandbox)) return 'a stale file, and the clock set back unseen'
+    if (this.#scene.node.runtime !== 'nameless' || metadata.name !== sandbox.pod.name) return undefined
+    const otherBorn = Number(metadata.uid.split('-')[1])
+    if (otherBorn < sandbox.pod.born) return 'no UID, and the end of a namesake was not delivered yet'
+    if (sandbox.foundLate || sandbox.recorded > otherBorn)
+      return 'no UID, and a namesake deleted by force ran on'
+    return undefined
+  }
+
+  #isMisdated({ rivalled, foundLate }: Sandbox) {
+    return this.#scene.world.wasSetBack && rivalled && foundLate
+  }
+
+  /** With no witness, the delivered API must show that pod alone at the address, lately and past the hold. */
+  #apiMayDecide(link: Link, pod: ApiObject) {
+    const { node, world } = this.#scene
+    // The folder has been back since, and named the pod, or the next one at its address.
+    const isNamed = pod.metadata.uid === link.sandbox?.pod.uid || link.sandbox?.state === 'gone'
+    if (node.folderChanges !== link.folderChanges && isNamed) return true
+    const [first, ...others] = this.#told.at(link.address)
+    const now = world.clock.now()
+    if (now - (this.#told.downSince ?? now) > TRUST_MS) return false
+    // Pods that had a file before the folder went have no claim, and cast no doubt.
+    if (node.runtime !== 'none') return pod.status?.podIP === link.address
+    return first === pod && others.length === 0 && (link.undoubted || now - link.openedAt >= HOLD_MS)
+  }
+
+  /** The caller's account, if the daemon has been given all that it needs to know the caller. */
+  #accountIfKnowable(link: Link) {
+    const { node } = this.#scene
+    const { sandbox, address } = link
+    if (sandbox?.state !== 'running' || sandbox.pod.hostNetwork) return undefined
+    const pod = this.#told.pods.get(sandbox.pod.uid)
+    const shown = sandbox.published && pod === node.inApi(sandbox.pod) && this.#told.downSince === undefined
+    const witnessed =
+      link.witnessed && link.folderChanges === node.folderChanges && !this.#isMisdated(sandbox)
+    const knowable = {
+      uid: witnessed,
+      nameless: witnessed && shown && !sandbox.pod.ending,
+      none: shown && this.#told.at(address).length === 1,
+    }[node.runtime]
+    return pod && knowable ? this.#told.accounts.get(sandbox.pod.account) : undefined
+  }
+
+  #isHealthy(since: number) {
+    const { api, google, troubledAt } = this.#scene
+    return api.weather === 'well' && google.weather === 'well' && since - troubledAt > RECOVERY_MS
+  }
+
+  #noteDoubt(links: Iterable<Link> = this.links) {
+    for (const link of links) link.undoubted ||= !this.#told.isDoubtful(link.address)
+  }
+
+  #keyOf(accountUid: string, googleAccount: string | undefined, podUid: string, want: Want) {
+    return [accountUid, googleAccount, this.#scene.tokenCache === 'pod' && podUid, want.key].join()
+  }
+}

@@ -1,0 +1,151 @@
+// Shows that the simulation can fail: each bug goes into a temporary bundle of it, and must be caught.
+// node --import=./scripts/ts.mjs test/simulation/planted.ts
+import { mkdtempSync, readFileSync, rmSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { join, resolve } from 'node:path'
+import { pathToFileURL } from 'node:url'
+import { build } from 'esbuild'
+import { runEpisode } from './episode.ts'
+import { RUNTIMES, type Runtime } from './node.ts'
+
+interface Bug {
+  what: string
+  file: string
+  right: string
+  wrong: string
+  runtime?: Runtime
+}
+
+const BUGS: Bug[] = [
+  {
+    what: "a connection passes to its address's next owner",
+    file: 'workloads/caller.ts',
+    right: 'uid === this.#pinned ? verdict : PASSED_ON',
+    wrong: 'true ? verdict : PASSED_ON',
+  },
+  {
+    what: 'a new connection meets an outdated view of the CNI cache',
+    file: 'workloads/directory.ts',
+    right: '    witness?.refresh()',
+    wrong: '',
+  },
+  {
+    what: 'a stale CNI file outranks a newer one',
+    file: 'workloads/sandboxes.ts',
+    right: 'attachment.order > order',
+    wrong: 'rivals.length === 0',
+  },
+  {
+    what: 'a new list does not remove the pods that were deleted meanwhile',
+    file: 'workloads/directory.ts',
+    right: 'if (!uids.has(uid)) this.#evict(uid)',
+    wrong: 'if (uids.size === 0) this.#evict(uid)',
+  },
+  {
+    what: "a terminating pod's address is never doubted",
+    file: 'workloads/directory.ts',
+    right: 'doubtful: claim.doubtful',
+    wrong: 'doubtful: false',
+    runtime: 'none',
+  },
+  {
+    what: 'addresses are believed however long the pod watch is down',
+    file: 'workloads/directory.ts',
+    right: 'TRUST_MS = 30 * SECOND',
+    wrong: 'TRUST_MS = Infinity',
+    runtime: 'none',
+  },
+  {
+    what: 'a file without a UID is not matched again after a new sandbox',
+    file: 'workloads/address-book.ts',
+    right: "isNew || pod.phase === 'live'",
+    wrong: '!this.#witnessed.has(pod.uid)',
+    runtime: 'nameless',
+  },
+  {
+    what: 'a ServiceAccount is watched for good',
+    file: 'workloads/accounts.ts',
+    right: '    followed.cancel()',
+    wrong: '',
+  },
+  {
+    what: 'the cache key leaves out the ServiceAccount',
+    file: 'broker/broker.ts',
+    right: '${accountKey(account)}',
+    wrong: '',
+  },
+  {
+    what: 'an outage evicts the token',
+    file: 'broker/entry.ts',
+    right: 'if (!outage) {',
+    wrong: '{',
+  },
+  {
+    what: 'a denial does not evict the token',
+    file: 'broker/entry.ts',
+    right: 'if (!outage) {',
+    wrong: 'if (false) {',
+  },
+  {
+    what: "the clock does not count a machine's sleep",
+    file: 'core/clock.ts',
+    right: 'return elapsed + jumped',
+    wrong: 'return elapsed',
+  },
+]
+
+const EPISODES_PER_BUG = 12
+const ROOT = resolve(import.meta.dirname, '../..')
+
+async function bundleWith({ file, right, wrong }: Bug, outfile: string): Promise<typeof runEpisode> {
+  const target = join(ROOT, 'src', file)
+  const parts = readFileSync(target, 'utf8').split(right)
+  if (parts.length !== 2) throw new Error(`src/${file} no longer has exactly one "${right}"; plant it anew`)
+  const planted = { contents: parts.join(wrong), loader: 'ts' } as const
+  await build({
+    entryPoints: [join(import.meta.dirname, 'episode.ts')],
+    outfile,
+    bundle: true,
+    platform: 'node',
+    logLevel: 'error',
+    plugins: [
+      {
+        name: 'plant',
+        setup: (bundler) =>
+          bundler.onLoad({ filter: /\.ts$/ }, ({ path }) => (path === target ? planted : null)),
+      },
+    ],
+  })
+  return (await import(pathToFileURL(outfile).href)).default.runEpisode
+}
+
+/** The first seed on which the simulation fails. */
+async function hunt(bug: Bug, outfile: string) {
+  const run = await bundleWith(bug, outfile)
+  const counts = { steps: 0 }
+  for (let seed = 1, left = EPISODES_PER_BUG; left > 0; seed++) {
+    if (RUNTIMES[seed % RUNTIMES.length] !== (bug.runtime ?? 'uid')) continue
+    left--
+    const violation = await run(seed, counts)
+    if (violation) return { seed, how: `it broke "${violation.invariant}" after ${counts.steps} steps` }
+  }
+  return undefined
+}
+
+const folder = mkdtempSync(join(tmpdir(), 'podmint-planted-'))
+const seeds = new Set<number>()
+try {
+  for (const [index, bug] of BUGS.entries()) {
+    const found = await hunt(bug, join(folder, `${index}.cjs`))
+    console.log(found ? `caught: ${bug.what}; ${found.how}` : `MISSED: ${bug.what}`)
+    if (found) seeds.add(found.seed)
+    else process.exitCode = 1
+  }
+} finally {
+  rmSync(folder, { recursive: true })
+}
+// A catch proves nothing if that seed fails anyway.
+for (const seed of seeds) {
+  const violation = await runEpisode(seed, {})
+  if (violation) throw new Error(`seed ${seed} fails with no bug planted`, { cause: violation })
+}
