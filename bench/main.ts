@@ -9,6 +9,7 @@ const NAMES = [
   'start',
   'first-token',
   'interception',
+  'doctor',
   'sts',
   'can-i',
   'credential-provider',
