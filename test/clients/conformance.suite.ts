@@ -29,7 +29,7 @@ const SCOPE = 'https://www.googleapis.com/auth/devstorage.read_only'
 const AUDIENCE = 'https://service.example'
 
 // With a gcloud on its PATH, Node's client would ask that for the project.
-const NODE = ['env', 'NODE_OPTIONS=', 'PATH=/nowhere', process.execPath, installed('node/client.mjs')]
+const NODE = ['env', 'PATH=/nowhere', process.execPath, installed('node/client.mjs')]
 const PYTHON_CLIENT = [PYTHON, join(import.meta.dirname, 'python/client.py')]
 const GO = installed('go/client')
 const RUST = installed('rust/debug/client')

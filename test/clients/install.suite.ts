@@ -13,9 +13,8 @@ import { ROOT } from '../support/podmint.ts'
 const env = Object.fromEntries(
   Object.entries(process.env).filter(([name]) => !/^npm_(config_(local_)?prefix|package_.*)$/.test(name)),
 )
-// tap puts its loaders back into the NODE_OPTIONS of every child, so `env` has to take them out.
-const run = async (cwd: string, ...command: string[]) =>
-  (await promisify(execFile)('env', ['-u', 'NODE_OPTIONS', ...command], { cwd, env })).stdout.trim()
+const run = async (cwd: string, program: string, ...args: string[]) =>
+  (await promisify(execFile)(program, args, { cwd, env })).stdout.trim()
 
 // A repository of the work tree, since packing builds anew and the checkout's dist/ may be in use.
 const source = folderOf(t)

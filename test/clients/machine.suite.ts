@@ -9,8 +9,6 @@ import { userFromLsof, userFromProc } from '../../src/io/socket-owner.ts'
 import { PODMINT } from '../support/podmint.ts'
 import { PYTHON } from './installed.ts'
 
-const env = { ...process.env, NODE_OPTIONS: '' }
-
 // lsof is the way on macOS.
 for (const [way, userOf] of Object.entries({ '/proc': userFromProc, lsof: userFromLsof('lsof') })) {
   await t.test(`${way} names the user of exactly the calling socket`, async (t) => {
@@ -21,7 +19,7 @@ for (const [way, userOf] of Object.entries({ '/proc': userFromProc, lsof: userFr
     // The last is how Java dials IPv4.
     for (const host of ['127.0.0.1', '::1', '::ffff:127.0.0.1']) {
       const script = `process.setuid(4321); require('net').connect(${port}, '${host}')`
-      const caller = spawn(process.execPath, ['-e', script], { env })
+      const caller = spawn(process.execPath, ['-e', script])
       const [socket] = (await once(server, 'connection')) as [Socket]
       const connection = {
         address: canonicalAddress(socket.remoteAddress!)!,
@@ -53,5 +51,5 @@ print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))`
     console.log('up')
     setTimeout(() => {}, 60_000)`
   const exec = [process.execPath, PODMINT, 'exec', '--as=app/web', process.execPath, '-e', command]
-  t.equal((await promisify(execFile)(PYTHON, ['-c', terminal, ...exec], { env })).stdout, '11\n')
+  t.equal((await promisify(execFile)(PYTHON, ['-c', terminal, ...exec])).stdout, '11\n')
 })
