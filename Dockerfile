@@ -14,7 +14,7 @@ FROM $BASE
 RUN if ! { command -v nft && command -v ip && command -v ss; }; then \
       apt-get update && \
       apt-get install --yes --no-install-recommends nftables iproute2 && \
-      rm -rf /var/lib/apt/lists/*; \
+      apt-get clean && rm -rf /var/lib/apt/lists/*; \
     fi && \
     ln -s /opt/podmint/podmint.js /usr/local/bin/podmint
 COPY --from=build /src/dist /opt/podmint

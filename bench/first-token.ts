@@ -26,9 +26,12 @@ const PROVIDER =
   'identitynamespace:demo.svc.id.goog:https://container.googleapis.com/v1/projects/demo/locations/us-central1/clusters/local'
 
 // busybox starts in a millisecond, so the request comes as early as any program's could. It does not retry.
-const FIRST_ACT = `start=$EPOCHREALTIME
-  reply=$(wget -qO- -T 10 --header 'Metadata-Flavor: Google' http://${METADATA_ADDRESS}${TOKEN_PATH} 2>&1)
-  echo "result $start $EPOCHREALTIME $reply"`
+// A second request, for the cached token, shows how much of the wait is the machine's own.
+const FIRST_ACT = `ask() {
+    wget -qO- --header 'Metadata-Flavor: Google' http://${METADATA_ADDRESS}${TOKEN_PATH} 2>&1 || echo " exit $?"
+  }
+  start=$EPOCHREALTIME; reply=$(ask); first=$EPOCHREALTIME; again=$(ask)
+  echo "result $start $first $EPOCHREALTIME" $reply`
 
 await withTeardown(async (t) => {
   const cluster = await startCluster(t, {
@@ -76,13 +79,14 @@ await withTeardown(async (t) => {
   function resultOf(name: string) {
     const logs = node.path('/var/log/pods')
     const folder = readdirSync(logs).find((entry) => entry.startsWith(`default_${name}_`))!
-    const [, start, end, reply] = /result (\S+) (\S+) (.*)\n/.exec(
+    const [, start, first, second, reply] = /result (\S+) (\S+) (\S+) (.*)\n/.exec(
       readFileSync(join(logs, folder, 'main/0.log'), 'utf8'),
     )!
     const token = /"access_token":"([^"]+)"/.exec(reply)?.[1]
     const owner = token && describeToken(token).serviceAccount
     const fault = owner === name ? undefined : `${name}: ${owner ? `got the token of ${owner}` : reply}`
-    return { waitMs: (Number(end) - Number(start)) * 1000, fault }
+    const ms = (from: string, to: string) => (Number(to) - Number(from)) * 1000
+    return { waitMs: ms(start, first), againMs: ms(first, second), fault }
   }
 
   let series = 0
@@ -123,9 +127,23 @@ await withTeardown(async (t) => {
       const faults = results.flatMap(({ fault }) => fault ?? [])
       for (const fault of faults) console.error(`CNI cache ${cache}, ${way}: ${fault}`)
       if (faults.length > 0 && cache === 'on') process.exitCode = 1
-      const figures = [median(waits), quantile(waits, 0.95), Math.max(...waits)].map((ms) => format(ms))
+      const again = median(results.map(({ againMs }) => againMs))
+      const figures = [median(waits), quantile(waits, 0.95), Math.max(...waits), again].map((ms) =>
+        format(ms),
+      )
       rows.push([cache, way, `${faults.length} of ${PODS}`, ...figures])
     }
   }
-  printTable(['CNI cache', 'Pods start', 'Failed', 'Median wait, ms', '95th percentile', 'Worst'], rows)
+  printTable(
+    [
+      'CNI cache',
+      'Pods start',
+      'Failed',
+      'Median wait, ms',
+      '95th percentile',
+      'Worst',
+      'Median of a second request',
+    ],
+    rows,
+  )
 })

@@ -35,6 +35,9 @@ function readConfigFile(path: string): ConfigFile {
   if (second !== undefined) {
     throw new Failure('invalid', `${second.where([])}: the kubelet reads one document a file; merge them`)
   }
+  if (document === undefined && readTextFile(path).trim() !== '') {
+    throw new Failure('invalid', `${path}: it holds text but no ${HEADER.kind}; add one, or delete the file`)
+  }
   const { data, error } = Content.safeParse(document?.value ?? HEADER)
   if (data !== undefined) return { path, apiVersion: data.apiVersion, providers: data.providers ?? [] }
   const { path: field = [], message } = error.issues[0] ?? {}

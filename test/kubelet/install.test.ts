@@ -200,6 +200,7 @@ await t.test('what would stop the kubelet is refused, and nothing is changed', a
     [/a\.yaml:\d+: .*one document/, {}, withEcr(`${ECR_YAML}---\n${ECR_YAML}`)],
     [/a\.yaml:3: not a CredentialProviderConfig/, {}, withEcr(ECR_YAML.replace('kind: C', 'kind: X'))],
     [/a\.yaml:1: /, {}, withEcr('{ "providers": [')],
+    [/holds text but no CredentialProviderConfig/, {}, withEcr('# providers: soon')],
     [/only apiVersion/, { config: `${FOLDER}/a.yaml` }, withEcr(ECR_YAML.replace('io/v1', 'io/v1beta1'))],
     [/does not run here \(no such instruction\)/, { script: 'echo no such instruction >&2; exit 1' }],
     [/EEXIST|ENOTDIR/, {}, { [BIN]: 'a file' }],
