@@ -19,10 +19,13 @@ export interface Sighting {
 }
 
 const PATIENCE_MS = 4 * SECOND
+const MAX_RETRIES = 5
 const TOKEN_PATH = '/computeMetadata/v1/instance/service-accounts/default/token'
 // A held token would hide a fault upstream. No client asks for these scopes, so the daemon must mint
 // a token, and it lets that go with the probe pod. The first scope covers the second.
 const UNUSED_SCOPES = [CLOUD_PLATFORM, `${CLOUD_PLATFORM}.read-only`]
+
+export const isPending = (refusal: string): boolean => refusal.includes('still being fetched')
 
 async function resolveName(clock: Clock): Promise<Sighting['name']> {
   try {
@@ -47,8 +50,15 @@ export async function askDaemon(http: HttpClient, endpoint: Endpoint): Promise<O
     }
     const path = `${TOKEN_PATH}?scopes=${UNUSED_SCOPES.join(',')}`
     let reply = await get(path)
-    // As clients do. A slow exchange goes on, and the second request finds its token.
-    if (reply.status === 503) reply = await pause(SECOND).then(() => get(path))
+    // One retry, as clients make. An upstream that hangs is named only once the daemon has given up on it.
+    for (
+      let retries = 0;
+      reply.status === 503 && retries < (isPending(reply.text) ? MAX_RETRIES : 1);
+      retries++
+    ) {
+      await pause(SECOND)
+      reply = await get(path)
+    }
     if (reply.status === 200) return {}
     // Cut apart, so that a long cause cannot crowd the fix out of the pod's status.
     const [refusal = '', advice] = reply.text

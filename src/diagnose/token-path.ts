@@ -2,7 +2,7 @@
 import type { V1DaemonSet, V1Pod } from '@kubernetes/client-node'
 import { METADATA_NAME } from '../core/metadata-name.ts'
 import { shellWord } from '../core/shell-word.ts'
-import type { Sighting } from './in-pod.ts'
+import { type Sighting, isPending } from './in-pod.ts'
 import { flagValues, restoreRbac } from './installation.ts'
 import { kubectl } from './kubectl.ts'
 import { type Step, type Verdict, broken, ok, skipped } from './verdict.ts'
@@ -63,19 +63,25 @@ function providerFixes({ daemon }: Setting): { keys: string; trust: string } | u
 }
 
 /** Each refusal of the daemon opens with the name of its step. */
-function faultIn(cause: string, advice: string | undefined, setting: Setting): [Step, Verdict] {
-  const fault = (step: Step, fix: string | undefined): [Step, Verdict] => [
+function faultIn({ astray, refusal: cause, advice }: Sighting, setting: Setting): [Step?, Verdict?] {
+  if (astray !== undefined) {
+    const why =
+      "the network plugin skips the node's nftables rules, or blocks the way (see docs/interception.md)"
+    return ['interception', broken(`${astray}: ${why}`, daemonLog(setting.daemon))]
+  }
+  if (cause === undefined) return []
+  const fault = (step: Step, fix?: string): [Step, Verdict] => [
     step,
     broken(cause, fix ?? advice ?? daemonLog(setting.daemon)),
   ]
-  if (cause.includes('IAM Credentials impersonation of')) return fault('impersonation', undefined)
+  if (cause.includes('IAM Credentials impersonation of')) return fault('impersonation')
   if (cause.includes('TokenRequest for')) {
     return fault(
       'token-request',
       cause.includes('cannot create resource') ? restoreRbac(setting.daemonSet) : undefined,
     )
   }
-  if (!cause.includes('STS exchange for')) return fault('interception', undefined)
+  if (!cause.includes('STS exchange for') && !isPending(cause)) return fault('interception')
   if (/\(invalid_grant: .*\b(signature|kid|keys?|jwks?)\b/i.test(cause))
     return fault('keys', providerFixes(setting)?.keys)
   return fault('sts', /\(invalid_(grant|target):/.test(cause) ? providerFixes(setting)?.trust : undefined)
@@ -95,18 +101,7 @@ export function judge(sighting: Sighting, setting: Setting): Map<Step, Verdict> 
         : skipped('no Google service account is linked'),
     ],
   ])
-  const [step, fault]: [Step?, Verdict?] =
-    sighting.astray !== undefined
-      ? [
-          'interception',
-          broken(
-            `${sighting.astray}: the network plugin skips the node's nftables rules, or blocks the way (see docs/interception.md)`,
-            daemonLog(daemon),
-          ),
-        ]
-      : sighting.refusal === undefined
-        ? []
-        : faultIn(sighting.refusal, sighting.advice, setting)
+  const [step, fault] = faultIn(sighting, setting)
   // A provider that admits only some ServiceAccounts is right to refuse the probe's own.
   if (subject === undefined && fault?.detail.includes('(unauthorized_client:')) {
     path.set('sts', skipped("the provider's condition does not admit the probe; give --pod"))

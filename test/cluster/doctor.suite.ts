@@ -266,6 +266,16 @@ await t.test('doctor names stale keys, a disabled provider and a missing binding
   await setPolicy(policyOf())
 })
 
+await t.test('doctor names an STS that a firewall hides', async (t) => {
+  const rule = `tcp dport ${new URL(STS).port} drop`
+  await node.run(
+    ['nft', '-f', '-'],
+    `table ip firewall { chain out { type filter hook output priority 0; ${rule}; }; }`,
+  )
+  await names(t, { sts: `no answer from ${STS}` })
+  await node.run(['nft', 'delete', 'table', 'ip', 'firewall'])
+})
+
 await t.test("the daemon's gauge says that the name resolves", async (t) => {
   const scrape = () => node.run(['busybox', 'wget', '-qO-', `http://${node.address}:9881/metrics`])
   t.ok(await eventually('the gauge', async () => sample(await scrape(), 'podmint_dns_resolves') === 1))
