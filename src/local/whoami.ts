@@ -1,15 +1,15 @@
 import { SECOND } from '../core/clock.ts'
 import { Failure, messageOf, quotable } from '../core/failure.ts'
+import { METADATA_ADDRESS } from '../core/metadata-name.ts'
 import { WHOAMI_PATH, type Whoami } from '../core/whoami.ts'
 import { HttpClient } from '../io/http.ts'
 import { parseJsonObject } from '../io/streams.ts'
 
-const USUAL_ADDRESS = '169.254.169.254'
 const DEADLINE_MS = 5 * SECOND
 
 /** `host` is the value of GCE_METADATA_HOST, which Node's client also takes with a scheme. */
 export function whoamiUrl(host: string | undefined): URL {
-  const base = `http://${host?.replace(/^http:\/\//, '') || USUAL_ADDRESS}`
+  const base = `http://${host?.replace(/^http:\/\//, '') || METADATA_ADDRESS}`
   const url = URL.canParse(base) ? new URL(base) : undefined
   if (url === undefined || url.href !== `${url.origin}/`)
     throw new Failure('invalid', 'GCE_METADATA_HOST: expected HOST or HOST:PORT')
