@@ -55,7 +55,7 @@ export class Host {
   /** Starts a command, and waits for its first words on stderr. Gives the way to read its stdout. */
   async start(command: string[]) {
     const [program, ...args] = this.#inside(command)
-    const child = spawn(program, args, { env: { ...process.env, NODE_OPTIONS: '' } })
+    const child = spawn(program, args)
     const output = text(child.stdout)
     await once(child.stderr, 'data')
     return { output, stop: () => child.kill() }

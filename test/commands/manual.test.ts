@@ -15,7 +15,7 @@ const blocksOf = (text: string, language: string) =>
 await t.test('every `sh` block of the manual runs', async (t) => {
   const folder = t.testdir({ bin: { podmint: t.fixture('symlink', PODMINT) } })
   cpSync(join(ROOT, 'examples'), join(folder, 'examples'), { recursive: true })
-  const env = { ...process.env, NODE_OPTIONS: '', PATH: `${folder}/bin:${process.env.PATH}` }
+  const env = { ...process.env, PATH: `${folder}/bin:${process.env.PATH}` }
   for (const { page, text } of pages) {
     for (const code of blocksOf(text, 'sh')) {
       const { status, stderr } = spawnSync('bash', ['-euo', 'pipefail', '-c', code], {
@@ -84,7 +84,6 @@ await t.test('docs/commands.md is what `npm run docs` writes', async (t) => {
   const rendered = execFileSync(process.execPath, args, {
     cwd: ROOT,
     encoding: 'utf8',
-    env: { ...process.env, NODE_OPTIONS: '' },
   })
   t.equal(readFileSync(join(ROOT, 'docs/commands.md'), 'utf8'), rendered)
 })

@@ -20,10 +20,9 @@ export interface Options {
 }
 
 export function spawnPodmint(args: string[], { env, input, cwd }: Options = {}) {
-  // NODE_OPTIONS carries tap's loaders, which the built program must do without.
   const child = spawn(process.execPath, [PODMINT, ...args], {
     cwd,
-    env: { ...process.env, NODE_OPTIONS: '', ...env },
+    env: { ...process.env, ...env },
   })
   const output = { stdout: '', stderr: '' }
   child.stdout.setEncoding('utf8').on('data', (text) => (output.stdout += text))
