@@ -11,6 +11,8 @@ export interface Verdict {
   readonly sandboxId?: string
   /** That pod may have lost its address to one that the API has not caught up with. */
   readonly doubtful?: boolean
+  /** Waiting will not change it. A new connection may. */
+  readonly final?: boolean
   /** The workload, or why there is none. Only `unavailable` is worth waiting out. */
   readonly outcome: Workload | { readonly kind: 'denied' | 'unavailable'; readonly why: string }
 }
@@ -25,6 +27,7 @@ export interface Changes {
 export const HOLD_MS = 1800
 
 const PASSED_ON: Verdict = {
+  final: true,
   outcome: { kind: 'unavailable', why: 'the pod that opened this connection is gone; connect again' },
 }
 
@@ -82,9 +85,8 @@ export class PinnedCaller implements Caller {
   }
 
   #decided(): boolean {
-    const verdict = this.#verdict()
-    const { outcome } = verdict
-    return 'pod' in outcome ? this.#pinned !== undefined : outcome.kind === 'denied' || verdict === PASSED_ON
+    const { outcome, final = false } = this.#verdict()
+    return 'pod' in outcome ? this.#pinned !== undefined : outcome.kind === 'denied' || final
   }
 
   #verdict(): Verdict {

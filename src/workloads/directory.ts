@@ -1,4 +1,5 @@
 import { type Cancel, type Clock, SECOND } from '../core/clock.ts'
+import { messageOf, quotable } from '../core/failure.ts'
 import type { Caller, Connection, Identifier, Mirror, Witness, WorkloadObserver } from '../core/identity.ts'
 import { Listeners } from '../core/listeners.ts'
 import type { Metrics } from '../core/telemetry.ts'
@@ -230,14 +231,23 @@ export class PodDirectory implements Identifier, Mirror<Pod> {
   #judgeByOwner(lookup: Promise<string | undefined>): () => Verdict {
     let judge = (): Verdict => wait('the owner of the calling socket is not known yet; try again shortly')
     const refusal = deny('the calling socket belongs to no host-network pod on this node')
-    const settle = (uid: string | undefined): void => {
-      judge = () =>
-        uid === undefined || this.#residents.get(uid)?.pod.hostNetwork === false
-          ? refusal
-          : this.#judgePod(uid)
+    const owned = (uid: string | undefined): Verdict =>
+      uid === undefined || this.#residents.get(uid)?.pod.hostNetwork === false ? refusal : this.#judgePod(uid)
+    // A lookup that failed says nothing of the caller, so its client should retry.
+    const failed = (error: unknown): Verdict => ({
+      final: true,
+      ...wait(
+        `the owner of the calling socket could not be looked up (${quotable(messageOf(error))}); try again`,
+      ),
+    })
+    const settle = (settled: () => Verdict): void => {
+      judge = settled
       this.#changed()
     }
-    lookup.then(settle, () => settle(undefined))
+    lookup.then(
+      (uid) => settle(() => owned(uid)),
+      (error: unknown) => settle(() => failed(error)),
+    )
     return () => judge()
   }
 

@@ -115,7 +115,11 @@ await t.test('kind 4: when opted in, the owner of the socket decides, never the 
   t.same(await ask(async () => 'agent'), atOnce('agent'))
   t.match(await ask(async () => 'a'), { kind: 'denied' }, 'a pod with a network of its own')
   t.match(await ask(async () => undefined), { kind: 'denied' })
-  t.match(await ask(() => Promise.reject(new Error('no ss'))), { kind: 'denied' })
+  t.match(await ask(() => Promise.reject(new Error('no ss'))), {
+    kind: 'unavailable',
+    why: /no ss/,
+    heldMs: 0,
+  })
 })
 
 await t.test('a static pod is refused with the reason', async (t) => {
