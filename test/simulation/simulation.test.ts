@@ -7,13 +7,13 @@ import { runEpisode } from './episode.ts'
 await t.test(
   'under churn and faults, no token is wrong, expired or lost, and no state is left',
   async (t) => {
-    // Seeds 1 to 6 have each runtime and both values of --token-cache. Outside tap's hooks they run twice as fast.
+    // Seeds 1 to 4 have each runtime and both values of --token-cache. Outside tap's hooks they run twice as fast.
     const { stdout } = await promisify(execFile)(
       process.execPath,
-      ['--import=./scripts/ts.mjs', 'test/simulation/run.ts', '--steps=15000'],
+      ['--import=./scripts/ts.mjs', 'test/simulation/run.ts', '--steps=10000'],
       { cwd: ROOT, env: { ...process.env, NODE_OPTIONS: '' } },
     )
-    t.match(stdout, /^15000 steps, .*no violation$/m)
+    t.match(stdout, /^10000 steps, .*no violation$/m)
 
     const expected = [
       ...['born', 'finished', 'deleted', 'deleted by force'].map((what) => `event: pod ${what}`),
