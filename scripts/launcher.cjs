@@ -2,17 +2,17 @@
 // The build copies this to dist/podmint.js. It loads the bundle's chunks as require() would, but with
 // the bytecode that the build saved, which halves the time to start. Node 20 cannot do that by itself.
 const { existsSync, readFileSync } = require('node:fs')
-const { join } = require('node:path')
+const path = require('node:path')
 const { Script } = require('node:vm')
 
 // Bytecode is good only for the Node.js that made it. Any other compiles the source.
-const bytecodeFolder = join(__dirname, `bytecode-${process.version}-${process.platform}-${process.arch}`)
+const bytecodeFolder = path.join(__dirname, `bytecode-${process.version}-${process.platform}-${process.arch}`)
 const chunks = new Map()
 
 function load(name) {
   if (!name.startsWith('./')) return require(name)
   if (!chunks.has(name)) {
-    const [filename, bytecode] = [join(__dirname, name), join(bytecodeFolder, `${name}.bin`)]
+    const [filename, bytecode] = [path.join(__dirname, name), path.join(bytecodeFolder, `${name}.bin`)]
     const source = `(function (exports, require, module) {${readFileSync(filename, 'utf8')}\n})`
     const script = new Script(source, {
       filename,

@@ -2,7 +2,7 @@
 import type { Flag } from './commands/command.ts'
 import { as, listen, siteFlags, siteOf } from './commands/flags.ts'
 import { startDev } from './compose/dev.ts'
-import { ANY_LOOPBACK_PORT } from './compose/local-server.ts'
+import { ANY_LOOPBACK_PORT } from './core/address.ts'
 import { Failure, messageOf } from './core/failure.ts'
 import type { Variables } from './local/environment.ts'
 import { createLog } from './telemetry/log.ts'

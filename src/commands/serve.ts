@@ -1,5 +1,6 @@
 import { type Endpoint, isLoopback } from '../core/address.ts'
 import { Failure } from '../core/failure.ts'
+import { METADATA_ADDRESS } from '../core/metadata-name.ts'
 import { isNamespace, isObjectName } from '../core/workload.ts'
 import { clusterDns } from './cluster-dns-flag.ts'
 import {
@@ -38,7 +39,7 @@ const flags = {
   ),
   metadataAddress: withDefault(
     repeated({ value: 'IP', help: 'an address whose port 80 to intercept', parse: shared.parseAddress }),
-    '169.254.169.254,fd20:ce::254',
+    `${METADATA_ADDRESS},fd20:ce::254`,
   ),
   skipGuard: repeated({
     ...oneOf('reverse-path', 'bridge-port'),

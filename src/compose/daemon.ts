@@ -1,8 +1,8 @@
 import manifest from '../../package.json' with { type: 'json' }
 import { type Endpoint, formatEndpoint } from '../core/address.ts'
 import { HOUR, systemClock } from '../core/clock.ts'
-import { type Provider, type Site, providerFor } from '../core/provider.ts'
-import { type UpstreamChoice, type Upstreams, googleUpstreams, offlineUpstreams } from '../core/upstreams.ts'
+import type { Provider, Site } from '../core/provider.ts'
+import type { UpstreamChoice } from '../core/upstreams.ts'
 import type { Guard } from '../intercept/features.ts'
 import type { Interception } from '../intercept/interception.ts'
 import { METADATA_PORT } from '../intercept/redirect.ts'
@@ -23,6 +23,7 @@ import { reportProcess } from '../telemetry/process-metrics.ts'
 import { CniCache } from '../workloads/cni-cache.ts'
 import { followCluster } from './cluster.ts'
 import { watchMetadataName } from './dns-probe.ts'
+import { openGoogleSide } from './google-side.ts'
 import { interceptNode, startAdminInTurn } from './node-interception.ts'
 import { type ServerOptions, createServer } from './server.ts'
 import { reportMissingWitness, usualCniCache } from './witness.ts'
@@ -51,16 +52,15 @@ export interface DaemonOptions
 
 /** Runs until SIGTERM or SIGINT, then drains. */
 export async function runDaemon(options: DaemonOptions): Promise<void> {
-  const { site, nodeName, metadataAddresses, passThroughNamespaces: namespaces } = options
+  const { nodeName, metadataAddresses, passThroughNamespaces: namespaces } = options
   const intercepts = options.intercept === 'nftables'
   const stopped = untilStopped()
   const clock = systemClock
-  const mode = options.provider === undefined ? 'offline' : 'google'
-  const provider = providerFor(site, options.provider)
-  const named = mode === 'google' ? googleUpstreams(options) : offlineUpstreams(options)
   const client = new KubeClient(daemonConfig(options.kubeconfig), clock)
   await client.checkCredentials()
   const log = limitedLog(await createLog(options.logLevel), clock)
+  const google = await openGoogleSide({ ...options, log, issuerKeys: () => readIssuerKeys(client) })
+  const { mode, provider, upstreams } = google
   const metrics = new PrometheusMetrics()
   reportProcess(metrics, { mode, version: manifest.version })
 
@@ -80,22 +80,6 @@ export async function runDaemon(options: DaemonOptions): Promise<void> {
     notReady: () => notReady ?? interception?.problem(),
   }
   const admin = await (intercepts ? startAdminInTurn(adminOptions, log, signal) : startAdmin(adminOptions))
-
-  const embed = async (): Promise<{ url: string; close(): Promise<void> }> => {
-    const { startEmulator } = await import('./emulator.ts')
-    return startEmulator({
-      endpoint: { host: '127.0.0.1', port: 0 },
-      site,
-      cluster: () => readIssuerKeys(client),
-      log,
-      clock,
-    })
-  }
-  const emulator = named === undefined ? await embed() : undefined
-  const upstreams: Upstreams = named ?? {
-    stsUrl: emulator?.url ?? '',
-    iamCredentialsUrl: emulator?.url ?? '',
-  }
 
   const hostCallers = options.hostNetworkPods ? podOfSocket : undefined
   const [host = ''] = metadataAddresses
@@ -145,7 +129,8 @@ export async function runDaemon(options: DaemonOptions): Promise<void> {
     notReady = undefined
     markReady()
     const [listen] = [started[0] ?? [], interception?.endpoints ?? []].flat().map(formatEndpoint)
-    log.info({ listen, adminListen, mode, provider: provider.audience, stsUrl: upstreams.stsUrl }, 'ready')
+    const message = google.embedded ? 'ready, offline: every exchange and impersonation succeeds' : 'ready'
+    log.info({ listen, adminListen, mode, provider: provider.audience, stsUrl: upstreams.stsUrl }, message)
     if (intercepts) keepNodeMarked(onNode, cluster.ownNode)
     const stops = [
       reportMissingWitness(cluster.directory, cniCache, clock, log),
@@ -167,7 +152,7 @@ export async function runDaemon(options: DaemonOptions): Promise<void> {
   await server.drain()
   cluster.close()
   witness.close()
-  await emulator?.close()
+  await google.close()
   client.close()
   admin.close()
   clearInterval(alive)

@@ -90,7 +90,10 @@ export async function startDev(options: DevOptions): Promise<Dev> {
     directory.observe(server.observer)
 
     const open = async (port: Port): Promise<Port> => {
-      const bound = { ...port, endpoint: (await server.listen(port.endpoint)).endpoint }
+      const bound = {
+        ...port,
+        endpoint: (await server.listen(port.endpoint, port.shared ? '--listen' : '--listen-as')).endpoint,
+      }
       identifier.add(bound)
       return inForce(bound)
     }

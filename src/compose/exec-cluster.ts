@@ -1,5 +1,5 @@
 import type { V1ServiceAccount } from '@kubernetes/client-node'
-import { type Endpoint, formatEndpoint } from '../core/address.ts'
+import { ANY_LOOPBACK_PORT, type Endpoint, formatEndpoint } from '../core/address.ts'
 import { Failure } from '../core/failure.ts'
 import { kubePath } from '../core/kube-api.ts'
 import { toServiceAccount } from '../core/kube-objects.ts'
@@ -13,7 +13,7 @@ import { processAs } from '../local/machine.ts'
 import { onlyForUser } from '../local/one-user.ts'
 import { askWhoami, whoamiUrl } from '../local/whoami.ts'
 import { PrometheusMetrics } from '../telemetry/metrics.ts'
-import { ANY_LOOPBACK_PORT, type LocalServerOptions, createLocalServer } from './local-server.ts'
+import { type LocalServerOptions, createLocalServer } from './local-server.ts'
 import { withUserApi } from './user-api.ts'
 
 export interface ClusterExecOptions extends Pick<

@@ -1,7 +1,7 @@
+import { ANY_LOOPBACK_PORT } from '../core/address.ts'
 import type { Named } from '../core/workload.ts'
 import { runChild } from '../local/child.ts'
 import { type DevOptions, startDev } from './dev.ts'
-import { ANY_LOOPBACK_PORT } from './local-server.ts'
 
 /** Runs a command beside a `dev` server of its own. */
 export async function execOffline(

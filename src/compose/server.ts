@@ -19,7 +19,8 @@ export interface ServerOptions
 export interface Server {
   /** Tell it of pods that come and go: it fetches their tokens early, and lets them go. */
   readonly observer: WorkloadObserver
-  listen(endpoint: Endpoint): Promise<Listener>
+  /** `flag` is named if the port cannot be had. */
+  listen(endpoint: Endpoint, flag?: string): Promise<Listener>
   /** Answers the requests under way, then ends every connection, timer and exchange. */
   drain(): Promise<void>
 }
@@ -38,7 +39,7 @@ export function createServer(options: ServerOptions): Server {
   const metadata = new MetadataServer({ ...options, tokens: broker, http, log })
   return {
     observer: broker,
-    listen: (endpoint) => metadata.listen(endpoint),
+    listen: (endpoint, flag) => metadata.listen(endpoint, flag),
     async drain() {
       await metadata.drain()
       broker.close()

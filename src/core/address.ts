@@ -6,6 +6,8 @@ export interface Endpoint {
   readonly port: number
 }
 
+export const ANY_LOOPBACK_PORT: Endpoint = { host: '127.0.0.1', port: 0 }
+
 /** One spelling for each address, with IPv4-mapped ones as IPv4. Undefined if the text is no address. */
 export function canonicalAddress(text: string): string | undefined {
   if (isIPv4(text)) return text

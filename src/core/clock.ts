@@ -40,7 +40,8 @@ export const systemClock: Clock = {
   wall: Date.now,
   after(delayMs, callback) {
     const timer = setTimeout(callback, delayMs).unref()
-    return () => clearTimeout(timer)
+    // Node frees the list that it keeps for each delay only if the cancelled timer is ref'd.
+    return () => clearTimeout(timer.ref())
   },
 }
 

@@ -4,8 +4,9 @@ import { setTimeout as pause } from 'node:timers/promises'
 import { type Endpoint, formatEndpoint } from '../core/address.ts'
 import { type Clock, SECOND, within } from '../core/clock.ts'
 import { codeOf, messageOf, quotable } from '../core/failure.ts'
-import { METADATA_NAME } from '../core/metadata-name.ts'
+import { METADATA_NAME, TOKEN_PATH } from '../core/metadata-name.ts'
 import { CLOUD_PLATFORM } from '../core/tokens.ts'
+import { WHOAMI_PATH } from '../core/whoami.ts'
 import type { HttpClient, HttpReply } from '../io/http.ts'
 
 export interface Sighting {
@@ -20,7 +21,6 @@ export interface Sighting {
 
 const PATIENCE_MS = 4 * SECOND
 const MAX_RETRIES = 5
-const TOKEN_PATH = '/computeMetadata/v1/instance/service-accounts/default/token'
 // A held token would hide a fault upstream. No client asks for these scopes, so the daemon must mint
 // a token, and it lets that go with the probe pod. The first scope covers the second.
 const UNUSED_SCOPES = [CLOUD_PLATFORM, `${CLOUD_PLATFORM}.read-only`]
@@ -44,7 +44,7 @@ export async function askDaemon(http: HttpClient, endpoint: Endpoint): Promise<O
     })
   try {
     // Only podmint has this path. No other server is asked for a token, which would be the node's.
-    const { status, headers } = await get('/podmint/v1/whoami')
+    const { status, headers } = await get(WHOAMI_PATH)
     if (status === 404 || headers['metadata-flavor'] !== 'Google') {
       return { astray: `another server answers at ${endpoint.host} (HTTP ${status})` }
     }

@@ -13,6 +13,8 @@ import type { TlsIdentity } from './tls-identity.ts'
 
 export interface ServerOptions {
   readonly endpoint: Endpoint
+  /** Named if the port cannot be had. */
+  readonly flag?: string
   /** Plain HTTP unless given. */
   readonly tls?: TlsIdentity | undefined
   readonly metrics?: Metrics | undefined
@@ -68,7 +70,7 @@ function createEmulatorApp(backend: Backend, tls: TlsIdentity | undefined): Fast
 /** The HTTP face of every Google service that the offline side stands in for. */
 export async function startEmulatorServer(
   backend: Backend,
-  { endpoint, tls, metrics }: ServerOptions,
+  { endpoint, flag = '--listen', tls, metrics }: ServerOptions,
 ): Promise<EmulatorServer> {
   const app = createEmulatorApp(backend, tls)
   const replies = metrics?.tally('podmint_sts_requests_total', 'Requests to the offline side.', 'outcome', [
@@ -87,7 +89,7 @@ export async function startEmulatorServer(
   await app.ready()
   const { server } = app
   return {
-    url: `${tls ? 'https' : 'http'}://${formatEndpoint(await listen(server, endpoint, '--listen'))}`,
+    url: `${tls ? 'https' : 'http'}://${formatEndpoint(await listen(server, endpoint, flag))}`,
     retire: () => void (retired = true),
     async close(graceMs) {
       const closed = once(server.close(), 'close')

@@ -1,4 +1,5 @@
 import { formatEndpoint, isLoopback } from '../core/address.ts'
+import { TOKEN_PATH } from '../core/metadata-name.ts'
 import { shellWord } from '../core/shell-word.ts'
 import { type Named, type Pod, fullName } from '../core/workload.ts'
 import { type Variables, reachable } from './environment.ts'
@@ -12,7 +13,6 @@ export interface Instructions {
   readonly variables: Variables
 }
 
-const TOKEN_PATH = '/computeMetadata/v1/instance/service-accounts/default/token'
 const PODS_SHOWN = 10
 
 const accountOf = ({ namespace, accountName }: Pod): Named => ({ namespace, name: accountName })

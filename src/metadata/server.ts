@@ -88,10 +88,10 @@ export class MetadataServer {
   }
 
   /** May be called for several endpoints, which then share one cap. */
-  async listen(endpoint: Endpoint): Promise<Listener> {
+  async listen(endpoint: Endpoint, flag = '--listen'): Promise<Listener> {
     await this.#app.ready()
     const server = createServer({ allowHalfOpen: true, noDelay: true }, (socket) => this.#gate.accept(socket))
-    const bound = await listen(server, endpoint, '--listen')
+    const bound = await listen(server, endpoint, flag)
     server.on('error', (error) =>
       this.#options.log.warn({ reason: codeOf(error) }, 'a connection could not be accepted'),
     )

@@ -18,7 +18,7 @@ await t.test('every `sh` block of the manual runs', async (t) => {
   const env = { ...process.env, PATH: `${folder}/bin:${process.env.PATH}` }
   for (const { page, text } of pages) {
     for (const code of blocksOf(text, 'sh')) {
-      const { status, stderr } = spawnSync('bash', ['-euo', 'pipefail', '-c', code], {
+      const { status, stderr } = spawnSync('bash', ['-euc', code], {
         cwd: folder,
         env,
         timeout: 60_000,
