@@ -24,6 +24,8 @@ const OVERDUE_MS = 10 * SECOND
 const LIST_MS = 30 * SECOND
 // A busy API server queues a request for 15 s at most before it refuses.
 const OPEN_MS = 20 * SECOND
+// A watch that worked this long starts the back-off afresh, as a long pause would fail new pods' first requests.
+const WORKED_MS = 3 * SECOND
 
 /** Keeps a mirror in step with a collection: list, watch, and after any fault list again. */
 class Reflector<O, T> {
@@ -71,7 +73,7 @@ class Reflector<O, T> {
             : new Failure('unavailable', `the watch broke (${messageOf(error)})`)
         // A restored etcd can be behind the version that we hold, so only a new list is certain.
         this.#version = undefined
-        if (clock.now() - startedAt >= LIST_MS) failures = 0
+        if (this.#currentAt - startedAt >= WORKED_MS) failures = 0
         leastPauseMs = failure.retryAfterMs ?? 0
         mirror.lost(this.#currentAt, failure.message)
         onFailure(failure)

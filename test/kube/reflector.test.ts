@@ -197,6 +197,16 @@ await t.test('kind 5: retries back off to 5 s, and wait for as long as Retry-Aft
   t.same(await pauses({ status: 429, retryAfterMs: 25 * SECOND }), [25 * SECOND, 25 * SECOND])
 })
 
+await t.test('a watch that works but is cut again and again always comes back at once', async (t) => {
+  const server = await following()
+  for (let cuts = 0; cuts < 8; cuts++) {
+    server.reset()
+    await server.clock.advance(200)
+    t.equal(server.lost, undefined)
+    await server.clock.advance(5 * SECOND)
+  }
+})
+
 await t.test('a server that ends every watch at once is not hammered, and is listed instead', async (t) => {
   const server = await following()
   server.watches = 'empty'
