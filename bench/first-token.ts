@@ -4,9 +4,8 @@ import { readFileSync, readdirSync } from 'node:fs'
 import { join } from 'node:path'
 import { parseArgs } from 'node:util'
 import { MINUTE } from '../src/core/clock.ts'
-import { CHART, METADATA_ADDRESS, pod, startCluster } from '../test/cluster/harness.ts'
+import { METADATA_ADDRESS, pod, startCluster } from '../test/cluster/harness.ts'
 import { startRelay } from '../test/cluster/relay.ts'
-import { SANDBOX_VALUES } from '../test/cluster/release.ts'
 import { TOKEN_PATH } from '../test/support/http.ts'
 import { describeToken } from '../test/support/offline-token.ts'
 import { PODMINT } from '../test/support/podmint.ts'
@@ -61,16 +60,7 @@ await withTeardown(async (t) => {
       dns: { mode: 'none' },
       cniCache,
     }
-    const helm = [
-      'helm',
-      'upgrade',
-      '--install',
-      'podmint',
-      CHART,
-      '--namespace=podmint',
-      '--create-namespace',
-    ]
-    await node.run([...helm, '--wait', '--values=-', ...SANDBOX_VALUES], JSON.stringify(values))
+    await cluster.release(values, '--wait')
     const daemons = async () => (await cluster.get('pods', '--namespace=podmint')).items.length
     await until('the old daemon to end', async () => (await daemons()) === 1, 2 * MINUTE, 1000)
   }

@@ -1,11 +1,13 @@
 // A real cluster for one suite. Node N is 10.200.0.N, its pods are 10.244.N.0/24, and nothing leads outside.
 import { spawn } from 'node:child_process'
 import * as fs from 'node:fs'
+import type { Socket } from 'node:net'
 import { join } from 'node:path'
 import { MINUTE } from '../../src/core/clock.ts'
 import { ROOT, keepOutput } from '../support/podmint.ts'
 import { until } from '../support/wait.ts'
 import { ARCHIVES, IMAGES } from './images.ts'
+import { SANDBOX_VALUES } from './release.ts'
 import { CLONE_HOME, SANDBOX, attempt, succeed } from './sandbox.ts'
 
 export { IMAGES, METADATA_ADDRESS } from './images.ts'
@@ -53,7 +55,11 @@ export class ClusterNode {
     const env = { ...process.env, NODE_OPTIONS: '', ...this.#env }
     const child = spawn(SANDBOX, ['in', ...command], { env, stdio: ['ignore', 'pipe', 'pipe'] })
     let output = ''
-    for (const stream of [child.stdout, child.stderr]) stream.on('data', (text) => (output += text))
+    // Unreferenced, so that the suite can end while SANDBOX_KEEP leaves the server running.
+    child.unref()
+    for (const stream of [child.stdout, child.stderr] as Socket[]) {
+      stream.unref().on('data', (text) => (output += text))
+    }
     return { output: () => output }
   }
 
@@ -104,6 +110,13 @@ export class Cluster {
 
   helm(...args: string[]) {
     return this.nodes[0].run(['helm', ...args])
+  }
+
+  /** Installs or upgrades the chart, in the namespace `podmint`, with the sandbox's image and addresses. */
+  release(values: object, ...flags: string[]) {
+    const helm = ['helm', 'upgrade', '--install', 'podmint', CHART, '--namespace=podmint']
+    const settings = ['--create-namespace', '--values=-', ...SANDBOX_VALUES, ...flags]
+    return this.nodes[0].run([...helm, ...settings], JSON.stringify(values))
   }
 
   /** Imports a docker or OCI archive on every node. */

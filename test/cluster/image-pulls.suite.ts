@@ -10,7 +10,6 @@ import { until } from '../support/wait.ts'
 import { CHART, pod, startCluster } from './harness.ts'
 import { REGISTRY, routeRegistry, startRegistry, writeFile } from './registry.ts'
 import { startRelay } from './relay.ts'
-import { SANDBOX_VALUES } from './release.ts'
 
 const GATE = '--feature-gates=KubeletEnsureSecretPulledImages=true'
 const BIN = '/opt/credential-providers'
@@ -88,19 +87,7 @@ const rolledOut = (what: string) => inRelease('rollout', 'status', what, '--time
 
 async function release(...flags: string[]) {
   // Without server-side apply, Helm leaves this suite's patch of the daemon alone.
-  const helm = [
-    'helm',
-    'upgrade',
-    '--install',
-    'podmint',
-    CHART,
-    '--namespace=podmint',
-    '--server-side=false',
-  ]
-  await node.run(
-    [...helm, '--create-namespace', '--values=-', ...SANDBOX_VALUES, ...flags],
-    JSON.stringify(values),
-  )
+  await cluster.release(values, '--server-side=false', ...flags)
   await rolledOut('daemonset/podmint-image-pulls')
   return inRelease('logs', 'daemonset/podmint-image-pulls')
 }
