@@ -96,6 +96,9 @@ export class KubeClient implements KubeApi {
       if (status >= 200 && status < 300) return { ok: true, status, body: stream }
       const text = await readText(stream, MAX_REPLY_BYTES, 'the reply')
       const { message } = parseJsonObject(text) ?? {}
+      // It would pass for the API server's word that a pod is gone, and cost that pod its token.
+      if (status === 404 && request.method === 'POST' && message === undefined)
+        throw new Error('a 404 that is not its own; check any proxy before it')
       const said = quotable(typeof message === 'string' ? message : text)
       return { ok: false, status, message: said, retryAfterMs: retryAfterMsOf(headers) }
     } catch (error) {

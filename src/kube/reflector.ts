@@ -13,6 +13,8 @@ export interface ReflectorOptions<O, T> {
   readonly mirror: Mirror<T>
   /** Each watch is asked to last between this and twice this, so that renewals spread out. */
   readonly watchSeconds: number
+  /** A watch that has been quiet this long is renewed, which shows whether it had stalled. */
+  readonly quietSeconds?: number
   readonly onFailure: (failure: Failure) => void
   readonly random?: () => number
 }
@@ -111,7 +113,7 @@ class Reflector<O, T> {
   }
 
   async #watch(seconds: number, signal: AbortSignal): Promise<void> {
-    const { client, clock, path } = this.#options
+    const { client, clock, path, quietSeconds = Infinity } = this.#options
     const from = encodeURIComponent(this.#version ?? '')
     const query = `watch=1&allowWatchBookmarks=true&resourceVersion=${from}&timeoutSeconds=${seconds}`
     const cancel = clock.after(OPEN_MS, () => this.#aborter.abort())
@@ -120,17 +122,31 @@ class Reflector<O, T> {
     if (!reply.ok) throw refusalOf(`watch ${path}`, reply)
 
     const decode = watchDecoder((event) => this.#apply(event))
+    let quiet = false
+    const renewIfQuiet = (): Cancel =>
+      quietSeconds >= seconds
+        ? () => {}
+        : clock.after(quietSeconds * SECOND, () => {
+            quiet = true
+            this.#aborter.abort()
+          })
+    let cancelRenewal = renewIfQuiet()
     try {
       for await (const text of reply.body.setEncoding('utf8')) {
+        cancelRenewal()
+        cancelRenewal = renewIfQuiet()
         decode(text as string)
         if (this.#version === undefined) return
       }
+    } catch (error) {
+      if (!quiet) throw error
     } finally {
+      cancelRenewal()
       // A watch that we had to end ourselves may have stalled at any time since its last event.
       if (!signal.aborted && this.#version !== undefined)
         this.#currentAt = Math.max(this.#currentAt, client.liveness().silentSince ?? clock.now())
     }
-    if (signal.aborted) throw new Failure('unavailable', `watch ${path}: it did not end on time`)
+    if (signal.aborted && !quiet) throw new Failure('unavailable', `watch ${path}: it did not end on time`)
   }
 
   #apply({ type, object }: WatchEvent): void {

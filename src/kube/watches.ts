@@ -15,10 +15,20 @@ export type WatchOptions = Pick<
 // A stalled pod watch must be noticed soon. There are a hundred of the others, so they renew rarely.
 const POD_WATCH_SECONDS = 300
 const OBJECT_WATCH_SECONDS = 1800
+// While any pod in the cluster changes, a bookmark comes about once a minute. A proxy can answer pings
+// for a dead server, so only this finds such a stall before the watch's end.
+const POD_QUIET_SECONDS = 90
 
 export function watchPods(options: WatchOptions, nodeName: string, mirror: Mirror<Pod>): Cancel {
   const path = kubePath`/api/v1/pods?fieldSelector=${`spec.nodeName=${nodeName}`}`
-  return reflect({ ...options, path, mirror, convert: toPod, watchSeconds: POD_WATCH_SECONDS })
+  return reflect({
+    ...options,
+    path,
+    mirror,
+    convert: toPod,
+    watchSeconds: POD_WATCH_SECONDS,
+    quietSeconds: POD_QUIET_SECONDS,
+  })
 }
 
 export function watchAccount(

@@ -184,6 +184,35 @@ await t.test('kind 11: a rotated client certificate is used with no restart', as
   t.match(await client.expect('/'), { names: /second/ })
 })
 
+await t.test('kind 5: a pod watch that stalls while pings are answered is renewed after 90 s', async (t) => {
+  const api = await startFakeApi(t)
+  const { client, clock, seen, follow } = connectTo(t, api)
+  follow()
+  await until('the watch', () => api.watches.size === 1)
+  const pass = async (seconds: number) => {
+    for (let left = seconds; left > 0; left -= 2) {
+      await client.request(PROBE)
+      await clock.advance(2 * SECOND)
+    }
+  }
+  const watches = () => api.requests.filter(({ url }) => url.includes('watch=1')).length
+  await pass(60)
+  api.pod('app/heard', 'web')
+  await until('the event', () => seen.names.has('heard'))
+  api.muted = true
+  api.pod('app/unheard', 'web')
+  await pass(88)
+  t.equal(watches(), 1)
+  await pass(2)
+  await until('what was missed', () => seen.names.has('unheard'))
+  t.same([watches(), seen.failures], [2, []])
+
+  api.failWith = 502
+  await pass(90)
+  await until('the loss', () => seen.failures.length)
+  t.equal(seen.lostSince, 150 * SECOND)
+})
+
 for (const http1 of [false, true]) {
   await t.test(`a token file may have a BOM and a line end, on HTTP/${http1 ? '1.1' : '2'}`, async (t) => {
     const api = await startFakeApi(t, { http1 })
@@ -233,6 +262,7 @@ await t.test(
   async (t) => {
     const server = await serve(t, ({ url }, response) => {
       if (url === '/prefix/busy') response.writeHead(429, { 'retry-after': '7' }).end('slow down,\nplease')
+      else if (url === '/prefix/lost') response.writeHead(404).end('default backend')
       else if (url === '/prefix/junk') response.end('<html>')
       else if (url === '/prefix/cut') response.writeHead(200).write('{"items": [', () => response.destroy())
     })
@@ -244,6 +274,10 @@ await t.test(
       retryAfterMs: 7000,
     })
     await t.rejects(client.request('/junk'), { kind: 'unavailable', message: /not JSON/ })
+    await t.rejects(client.request('/lost', { method: 'POST' }), {
+      kind: 'unavailable',
+      message: /any proxy/,
+    })
     await t.rejects(client.request('/cut'), { kind: 'unavailable' })
     await t.rejects(client.request('/never', { signal: AbortSignal.timeout(50) }), /timed out/)
   },
