@@ -24,8 +24,10 @@ build_image() {
 
 # install_chart CONTEXT [HELM FLAG]...
 install_chart() {
+  echo "Installing the chart. The first time, CoreDNS takes up to two minutes to learn metadata.google.internal."
   helm upgrade --install podmint "$ROOT/charts/podmint" --kube-context "$1" \
-    --namespace podmint --create-namespace --set "image.tag=${IMAGE##*:}" --wait --timeout 5m "${@:2}"
+    --namespace podmint --create-namespace --set "image.tag=${IMAGE##*:}" \
+    --wait --wait-for-jobs --timeout 10m "${@:2}"
 }
 
 # show_identity CONTEXT: runs a pod as the ServiceAccount default/web, and prints who it is.
