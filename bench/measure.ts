@@ -45,12 +45,13 @@ export function spawnOn(core: string, command: string[], options: SpawnOptions =
 }
 
 /** Requests a second. Fails unless every answer was a success. */
-export async function wrk(url: string, { seconds = 3, keepAlive = true } = {}) {
+export async function wrk(url: string, { seconds = 3, keepAlive = true, varied = false } = {}) {
   const headers = ['Metadata-Flavor: Google', ...(keepAlive ? [] : ['Connection: close'])].flatMap((line) => [
     '-H',
     line,
   ])
-  const child = spawnOn(LOAD_CORE, ['wrk', '-t1', '-c100', `-d${seconds}s`, ...headers, url])
+  const script = varied ? ['-s', `${import.meta.dirname}/varied.lua`] : []
+  const child = spawnOn(LOAD_CORE, ['wrk', ...script, '-t1', '-c100', `-d${seconds}s`, ...headers, url])
   let report = ''
   child.stdout!.on('data', (chunk) => (report += chunk))
   const [status] = await once(child, 'close')

@@ -26,7 +26,11 @@ const { values: options } = parseArgs({
     chart: { type: 'string' },
   },
 })
-const MODES = { 'Kept alive': true, 'New connection each': false }
+const MODES = {
+  'Kept alive': {},
+  'Kept alive, no two requests alike': { varied: true },
+  'New connection each': { keepAlive: false },
+}
 const SENT_HEADERS = ['Metadata-Flavor', 'Server', 'Content-Type', 'Content-Length']
 
 pinThisProcess()
@@ -71,12 +75,12 @@ await withTeardown(async (t) => {
   }
 
   const panels = []
-  for (const [title, keepAlive] of Object.entries(MODES)) {
+  for (const [title, mode] of Object.entries(MODES)) {
     const rates = new Map([...servers.keys()].map((name) => [name, [] as number[]]))
     // The first round warms up, and is not counted.
     for (let round = 0; round <= Number(options.rounds); round++) {
       for (const [name, url] of round % 2 ? servers : [...servers].reverse()) {
-        const rate = await wrk(url + TOKEN_PATH, { keepAlive })
+        const rate = await wrk(url + TOKEN_PATH, mode)
         if (round > 0) rates.get(name)!.push(rate)
       }
     }

@@ -46,8 +46,8 @@ export function refusalFor(error: unknown): Answer {
     : refusal(500, 'internal error')
 }
 
-/** For a connection that has no parsed request to reply to. */
-export function lastWords({ status, headers, body }: Answer): string {
+/** As Node's HTTP server would write it, for a connection that it has no request on. */
+export function onTheWire({ status, headers, body }: Answer, connection: 'keep-alive' | 'close'): string {
   const lines = headers.map((text, index) => (index % 2 === 0 ? `${text}: ` : `${text}\r\n`)).join('')
-  return `HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\n${lines}Connection: close\r\n\r\n${body}`
+  return `HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\n${lines}Date: ${new Date().toUTCString()}\r\nConnection: ${connection}\r\n\r\n${body}`
 }

@@ -3,7 +3,7 @@ import { canonicalAddress } from '../core/address.ts'
 import type { Cancel, Clock } from '../core/clock.ts'
 import type { Identifier } from '../core/identity.ts'
 import type { Metrics } from '../core/telemetry.ts'
-import { type Answer, lastWords, refusal } from './answer.ts'
+import { type Answer, onTheWire, refusal } from './answer.ts'
 import { MAX_HEAD_BYTES } from './guards.ts'
 import { Lingering } from './lingering.ts'
 import { Place, type Source } from './place.ts'
@@ -45,7 +45,7 @@ const ignore = (): void => {}
 /** The connection cap. Whoever holds the fewest places gets the next, and whoever holds the most gives way. */
 export class Gate {
   readonly #options: GateOptions
-  readonly #serve: (socket: Socket) => void
+  readonly #serve: (place: Place) => void
   readonly #places = new Map<Socket, Place>()
   readonly #sources = new Map<string, Source>()
   readonly #eagerSources = new Set<Source>()
@@ -59,7 +59,7 @@ export class Gate {
   #cancelTick: Cancel | undefined
   #drained: (() => void) | undefined
 
-  constructor(options: GateOptions, serve: (socket: Socket) => void) {
+  constructor(options: GateOptions, serve: (place: Place) => void) {
     this.#options = options
     this.#serve = serve
     const { metrics, maxConnections } = options
@@ -90,7 +90,7 @@ export class Gate {
     const caller = this.#options.identifier.open(new SocketConnection(address, socket))
     const place = new Place(socket, source, caller, this.#tick)
     this.#places.set(socket, place)
-    socket.on('close', () => {
+    socket.on('error', ignore).on('close', () => {
       this.#vacate(place)
       this.#lingering.drop(socket)
       this.#fill()
@@ -138,7 +138,7 @@ export class Gate {
     const midAnswer = place.unanswered > 0
     this.#vacate(place)
     if (midAnswer || !socket.writable) return void socket.destroy()
-    socket.end(lastWords(answer)).resume()
+    socket.end(onTheWire(answer, 'close')).resume()
     this.#lingering.add(socket, this.#tick)
   }
 
@@ -168,7 +168,7 @@ export class Gate {
     place.source.admitted.add(place)
     place.state = 'reading'
     place.since = this.#tick
-    this.#serve(place.socket)
+    this.#serve(place)
   }
 
   /** A waiting connection is read, so that one whose client gave up leaves the queue at once. */
@@ -183,7 +183,7 @@ export class Gate {
       this.#fill()
     }
     const abandon = (): void => void socket.destroy()
-    socket.on('data', collect).on('end', abandon).on('error', ignore)
+    socket.on('data', collect).on('end', abandon)
     place.stopCollecting = () => {
       socket.off('data', collect).off('end', abandon).pause()
       if (early.length > 0) socket.unshift(early)

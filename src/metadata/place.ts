@@ -29,6 +29,8 @@ export class Place {
   closing = false
   /** The socket's `bytesRead` when it fell idle. More than that means that a request has begun. */
   bytesAtRest = 0
+  /** The bytes with which it went to the HTTP server, until their request has been parsed. */
+  opening: string | undefined
   /** Stops collecting what a waiting connection sends, and hands it back to the socket. */
   stopCollecting: (() => void) | undefined
   #polls: Set<() => void> | undefined

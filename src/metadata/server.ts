@@ -14,6 +14,7 @@ import { Gate, type GateOptions, HEAD_TOO_LARGE } from './gate.ts'
 import { Guards, MAX_HEAD_BYTES, NOT_GET } from './guards.ts'
 import { type PassThrough, isForeignPath, passThrough } from './pass-through.ts'
 import type { Place } from './place.ts'
+import { Repeats } from './repeats.ts'
 import { type RouteOptions, Routes } from './routes.ts'
 import { type TokenAnswerOptions, TokenAnswers } from './token-answers.ts'
 
@@ -39,6 +40,7 @@ export class MetadataServer {
   readonly #options: MetadataOptions
   readonly #guards: Guards
   readonly #tokens: TokenAnswers
+  readonly #repeats: Repeats
   readonly #gate: Gate
   readonly #app: FastifyInstance
   readonly #listeners = new Set<Server>()
@@ -67,16 +69,14 @@ export class MetadataServer {
     const handle = (request: IncomingMessage, response: ServerResponse): void =>
       this.#handle(request, response)
     http.on('request', handle).on('checkExpectation', handle)
-    http.on('connect', (_request, socket: Socket) =>
-      this.#gate.refuse(
-        socket.on('error', () => {}),
-        NOT_GET,
-      ),
-    )
-    this.#gate = new Gate(options, (socket) => {
-      http.emit('connection', socket)
-      if (socket.isPaused()) socket.resume()
+    http.on('connect', (_request, socket: Socket) => this.#gate.refuse(socket, NOT_GET))
+    this.#repeats = new Repeats({
+      answerFor: (url, { caller }) => this.#tokens.cached(url, caller),
+      note: (place, answer) =>
+        this.#gate.begin(place.socket, false) === undefined || this.#note(place, answer),
+      handOver: (socket) => http.emit('connection', socket),
     })
+    this.#gate = new Gate(options, (place) => this.#repeats.attend(place))
     this.#app = createApp({
       serverFactory: () => http,
       clientErrorHandler: (error, socket) =>
@@ -120,6 +120,8 @@ export class MetadataServer {
     const place = this.#gate.begin(request.socket, response.socket === null)
     if (place === undefined) return
     const { url = '' } = request
+    const { opening } = place
+    place.opening = undefined
     const { passThrough: foreign, http } = this.#options
 
     const unwanted = this.#guards.origin(request)
@@ -128,8 +130,13 @@ export class MetadataServer {
         .catch((error: unknown) => this.#refusalFor(error))
         .then((answer) => this.#send(place, response, answer))
     }
-    const answer = unwanted ?? this.#guards.contract(request) ?? this.#tokens.cached(url, place.caller)
-    if (answer !== undefined) return this.#send(place, response, answer)
+    const refused = unwanted ?? this.#guards.contract(request)
+    if (refused !== undefined) return this.#send(place, response, refused)
+    const cached = this.#tokens.cached(url, place.caller)
+    if (cached !== undefined) {
+      if (opening !== undefined) this.#repeats.learn(opening, request, response.shouldKeepAlive)
+      return this.#send(place, response, cached)
+    }
     this.#routed.set(request, place)
     this.#app.routing(request, response)
   }
@@ -159,10 +166,15 @@ export class MetadataServer {
     if (place !== undefined) this.#send(place, reply.hijack().raw, answer)
   }
 
-  #send(place: Place, response: ServerResponse, { status, headers, body }: Answer): void {
+  #send(place: Place, response: ServerResponse, answer: Answer): void {
+    if (this.#note(place, answer)) response.shouldKeepAlive = false
+    response.writeHead(answer.status, answer.headers).end(answer.body)
+  }
+
+  /** True if the connection should close after this answer. */
+  #note(place: Place, { status }: Answer): boolean {
     const code = status in this.#answered ? status : 'other'
     this.#answered[code] = (this.#answered[code] ?? 0) + 1
-    if (this.#gate.finish(place)) response.shouldKeepAlive = false
-    response.writeHead(status, headers).end(body)
+    return this.#gate.finish(place)
   }
 }

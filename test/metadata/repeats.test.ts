@@ -1,0 +1,131 @@
+import { subscribe } from 'node:diagnostics_channel'
+import { setTimeout as pause } from 'node:timers/promises'
+import t from 'tap'
+import { TOKEN_PATH } from '../support/http.ts'
+import { until } from '../support/wait.ts'
+import { OTHER, STRANGER, V1, WEB, requestText, startRig } from './rig.ts'
+
+const TOKEN = requestText(TOKEN_PATH)
+const undated = (text: string) => text.replace(/Date: \w{3}, .* GMT/g, 'Date')
+
+let parsed = 0
+subscribe('http.server.request.start', () => parsed++)
+
+/** A server that holds both pods' tokens, and has parsed these bytes once. */
+async function primed(t: any, text = TOKEN, options = {}) {
+  const rig = await startRig(t, options)
+  for (const from of [WEB, OTHER]) await rig.get(TOKEN_PATH, { from })
+  const line = await rig.dial(WEB, text)
+  const first = await line.answered()
+  line.socket.destroy()
+  await rig.reaches('podmint_connections', 0)
+  parsed = 0
+  return { ...rig, first }
+}
+
+for (const more of ['', 'Connection: close\r\n']) {
+  await t.test(
+    `a repeated request gets the bytes that the parsed one got, and is counted (${more.trim() || 'kept alive'})`,
+    async (t) => {
+      const rig = await primed(t, requestText(TOKEN_PATH, more))
+      const line = await rig.dial(WEB, requestText(TOKEN_PATH, more))
+      t.equal(undated(await (more ? line.closed : line.answered())), undated(rig.first))
+      t.equal(parsed, 0)
+      t.equal(await rig.metric('podmint_requests_total{code="200"}'), 4)
+    },
+  )
+}
+
+await t.test(
+  "the same bytes get each caller its own token, a stranger none, and an address's next owner none",
+  async (t) => {
+    const rig = await primed(t)
+    t.match(await (await rig.dial(OTHER, TOKEN)).answered(), /"other /)
+    const line = await rig.dial(WEB, TOKEN)
+    t.match(await line.answered(), /"web /)
+    await rig.clock.advance(5000)
+    line.socket.write(TOKEN)
+    t.match(await line.answered(2), /"expires_in":3595/)
+    t.equal(parsed, 0)
+
+    const stranger = await rig.dial(STRANGER, TOKEN)
+    await until('the hold', () => parsed === 1)
+    await rig.clock.advance(2000)
+    t.match(await stranger.closed, /^HTTP\/1.1 503/)
+    rig.directory.replace([rig.pod('other', WEB)])
+    line.text = ''
+    line.socket.write(TOKEN)
+    t.match(await line.closed, /^HTTP\/1.1 503/)
+  },
+)
+
+await t.test(
+  'a repeat whose token is due goes the long way, and so does all that differs by a byte',
+  async (t) => {
+    const rig = await primed(t)
+    const line = await rig.dial(WEB, TOKEN)
+    await line.answered()
+    line.socket.write(TOKEN.replace('Google', 'google'))
+    t.match(await line.answered(2), /403 Forbidden/)
+    line.socket.write(TOKEN)
+    t.match(await line.answered(3), /403[^]*200 OK/)
+    t.equal(parsed, 2)
+    rig.clock.step(2 * 3600_000)
+    t.match(await (await rig.dial(WEB, TOKEN)).answered(), /"expires_in":3600/)
+    t.equal(rig.source.mints, 3)
+  },
+)
+
+await t.test('known bytes in the body of another request are no request', async (t) => {
+  const rig = await primed(t)
+  const line = await rig.dial(WEB, requestText(`${V1}/instance/name`, `Content-Length: ${TOKEN.length}\r\n`))
+  await line.answered()
+  line.socket.write(TOKEN)
+  await pause(20)
+  line.socket.end()
+  t.notMatch(await line.closed, 'access_token')
+})
+
+await t.test('only the whole of one request that passed the guards is remembered', async (t) => {
+  const rig = await primed(t)
+  const cases = {
+    'a beginning': [TOKEN.slice(0, 80), TOKEN.slice(80)],
+    'blank lines before it': ['\r\n\r\n', TOKEN],
+    'two requests': [TOKEN + TOKEN],
+    'a body to come': [requestText(TOKEN_PATH, 'Content-Length: 1\r\n')],
+    'a refused one': [requestText(TOKEN_PATH, 'X-Forwarded-For: 192.0.2.1\r\n')],
+  }
+  for (const [name, parts] of Object.entries(cases)) {
+    const counts = []
+    for (const from of [WEB, OTHER]) {
+      parsed = 0
+      const line = await rig.dial(from)
+      for (const part of parts) {
+        t.equal(line.text, '', 'no answer before the whole request')
+        line.socket.write(part)
+        await pause(20)
+      }
+      await line.answered()
+      counts.push(parsed)
+    }
+    t.same(counts, [counts[0], counts[0]], name)
+    t.ok(parsed > 0)
+  }
+})
+
+await t.test('a client that repeats itself gives way like any other, and a drain closes it', async (t) => {
+  const rig = await primed(t, TOKEN, { maxConnections: 1 })
+  const busy = await rig.dial(WEB, TOKEN)
+  await busy.answered()
+  const next = await rig.dial(OTHER, TOKEN)
+  await rig.reaches('podmint_connections_queued', 1)
+  await pause(20)
+  busy.socket.write(TOKEN)
+  t.match(await busy.closed, /keep-alive[^]*Connection: close/)
+  t.match(await next.answered(), /"other /)
+  const drained = rig.server.drain()
+  next.socket.write(TOKEN)
+  t.match(await next.closed, /keep-alive[^]*Connection: close/)
+  await drained
+  t.equal(parsed, 0)
+})
