@@ -32,8 +32,9 @@ await withTeardown(async (t) => {
     }
     for (const keepAlive of [true, false]) await wrk(daemon.url + TOKEN_PATH, { seconds: 10, keepAlive })
     const underWrk = daemon.memory().peak
-    for (const [kind, text] of Object.entries(HOGS))
-      add(`Quiet pod beside 2,000: ${kind.toLowerCase()}`, await besideHog(daemon.url, text))
+    for (const [kind, text] of Object.entries(HOGS)) {
+      add(`Quiet pod beside 2,000 ${kind.toLowerCase()}`, await besideHog(daemon.url, text))
+    }
     add('Burst from one pod', await burst(daemon.url))
 
     const version = `Node ${execFileSync(node, ['--version'], { encoding: 'utf8' }).trim()}`

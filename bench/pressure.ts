@@ -7,7 +7,7 @@ import { TOKEN_PATH, get } from '../test/support/http.ts'
 import { LOAD_CORE, spawnOn } from './measure.ts'
 import { addressOf } from './stage.ts'
 
-const [NOISY, QUIET] = [addressOf(1), addressOf(2)]
+const [NOISY, QUIET, BURSTING] = [addressOf(1), addressOf(2), addressOf(3)]
 
 export const HOGS = {
   Silent: '',
@@ -27,7 +27,9 @@ async function timed(url: string, options: object) {
 
 /** A quiet pod's requests, each on a new connection, for 12 s: past the time at which the hog's connections expire. */
 export async function besideHog(url: string, text: string) {
+  // It shares a core with the quiet pod's client, whose own wait for that core is not what is measured.
   const hog = spawnOn(LOAD_CORE, [
+    'nice',
     process.execPath,
     `${import.meta.dirname}/hog.mjs`,
     new URL(url).port,
@@ -47,7 +49,7 @@ export async function besideHog(url: string, text: string) {
 
 export async function burst(url: string) {
   const agent = new Agent({ keepAlive: true, maxFreeSockets: 1000 })
-  const results = await Promise.all(Array.from({ length: 1000 }, () => timed(url, { from: NOISY, agent })))
+  const results = await Promise.all(Array.from({ length: 1000 }, () => timed(url, { from: BURSTING, agent })))
   agent.destroy()
   return results
 }

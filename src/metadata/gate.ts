@@ -31,6 +31,9 @@ const KEEP_ALIVE_TICKS = 750
 export const QUEUE_LENGTH = 2048
 /** The last tenth of the places is for sources that hold fewer than this, so a quiet pod finds one free. */
 const FEW = 4
+/** How many connections of crowded sources are admitted or expired at a time. Each may come straight back. */
+const SHARE_PER_TURN = 8
+const SHARE_PER_TICK = 50
 const MAX_PIPELINED = 32
 
 const FULL = refusal(503, 'too many connections are waiting on this node; try again shortly')
@@ -55,6 +58,8 @@ export class Gate {
     number
   >
   #admitted = 0
+  #justAccepted = false
+  #awaitingCalm = false
   #tick = 0
   #cancelTick: Cancel | undefined
   #drained: (() => void) | undefined
@@ -79,6 +84,7 @@ export class Gate {
   }
 
   accept(socket: Socket): void {
+    this.#justAccepted = true
     const address = canonicalAddress(socket.remoteAddress ?? '')
     if (address === undefined) return void socket.destroy()
     let source = this.#sources.get(address)
@@ -229,12 +235,30 @@ export class Gate {
   }
 
   /** Gives places to those who wait, making room where a connection can give way. */
-  #fill(): void {
+  #fill(crowdShare = 0): void {
     for (let source = this.#nextSource(); source !== undefined; source = this.#nextSource()) {
       const [first] = source.eager
-      if (first !== undefined && this.#hasRoomFor(source)) this.#admit(first)
-      else if (!this.#makeRoomFor(source)) return
+      if (source.admitted.size >= FEW && crowdShare <= 0) return this.#fillWhenCalm()
+      if (first !== undefined && this.#hasRoomFor(source)) {
+        this.#admit(first)
+        crowdShare--
+      } else if (!this.#makeRoomFor(source)) return
     }
+  }
+
+  /**
+   * The kernel's own queue is first come, first served, and Node takes one connection from it a turn. A pod
+   * that reconnects as fast as it is served would fill that queue ahead of its neighbours. So a source
+   * with many places gets more only after a turn in which the kernel had nothing for us, or at a tick.
+   */
+  #fillWhenCalm(): void {
+    if (this.#awaitingCalm) return
+    this.#awaitingCalm = true
+    setImmediate(() => {
+      const calm = !this.#justAccepted
+      this.#awaitingCalm = this.#justAccepted = false
+      this.#fill(calm ? SHARE_PER_TURN : 0)
+    })
   }
 
   #makeRoomFor(needy: Source): boolean {
@@ -282,10 +306,10 @@ export class Gate {
   #onTick(): void {
     this.#tick++
     const draining = this.#drained !== undefined
-    if (draining || this.#tick % GRACE_TICKS === 0)
-      for (const place of this.#places.values()) this.#expire(place, draining)
+    const floor = draining ? -1 : this.#places.size - SHARE_PER_TICK
+    for (const place of this.#places.values()) if (this.#places.size > floor) this.#expire(place, draining)
     this.#lingering.dropUpTo(this.#tick - GRACE_TICKS)
-    this.#fill()
+    this.#fill(SHARE_PER_TICK)
 
     const empty = this.#places.size + this.#lingering.size === 0
     this.#cancelTick = empty ? undefined : this.#options.clock.after(TICK_MS, () => this.#onTick())

@@ -60,7 +60,7 @@ export class Repeats {
   #answer(place: Place, text: string): boolean {
     const { socket } = place
     // The HTTP server holds back a client that does not read its answers.
-    const request = socket.writableLength === 0 && socket.writable ? this.#known.get(text) : undefined
+    const request = socket.writableLength === 0 && socket.writable ? this.#known.peek(text) : undefined
     const answer = request && this.#options.answerFor(request.url, place)
     if (request === undefined || answer === undefined) return false
 

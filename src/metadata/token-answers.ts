@@ -38,7 +38,7 @@ export class TokenAnswers {
 
   /** The way of nearly every request: a known URL, a known caller and a cached token. */
   cached(url: string, caller: Caller): Answer | undefined {
-    const want = this.#wants.get(url)
+    const want = this.#wants.peek(url)
     const workload = want && caller.now()
     const token = workload && this.#tokens.held(workload, want)
     return token && this.#answerWith(token, want)

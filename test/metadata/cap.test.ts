@@ -161,6 +161,19 @@ await t.test(
   },
 )
 
+await t.test(
+  'kind 19: connections that expire together are closed a few at a time, so they cannot all come back at once',
+  async (t) => {
+    const rig = await startRig(t)
+    await dialMany(rig, WEB, 150)
+    await rig.reaches(SERVED, 150)
+    await rig.clock.advance(10_000)
+    t.equal(await rig.metric(SERVED), 100)
+    await rig.clock.advance(200)
+    t.equal(await rig.metric(SERVED), 0)
+  },
+)
+
 await t.test('a few pipelined requests are answered, and a flood of them ends the connection', async (t) => {
   const rig = await startRig(t)
   t.equal((await (await rig.dial(WEB, TOKEN.repeat(16))).answered(16)).split('200 OK').length, 17)
