@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs'
 import { type Cancel, type Clock, SECOND } from '../core/clock.ts'
 import { Failure, codeOf, messageOf } from '../core/failure.ts'
 import type { Attachment, Witness } from '../core/identity.ts'
@@ -12,6 +13,8 @@ export interface CniCacheOptions {
   readonly log: Log
   /** The way to the folder's files. The disk unless given. */
   readonly access?: Folder
+  /** Whether the node has this network interface. The kernel is asked unless given. */
+  readonly hasLink?: (name: string) => boolean
 }
 
 interface FileState {
@@ -28,6 +31,10 @@ const POLL_MS = SECOND
 // A file that is rewritten in place shows only in its own stamp, and a stat of every file costs more.
 const POLLS_PER_SCAN = 10
 
+// Further than any two dates are apart.
+const LONG_AGO_MS = 2 ** 42
+
+const kernelHasLink = (name: string): boolean => existsSync(`/sys/class/net/${name}`)
 const stampOf = (stats: Stats): string => `${stats.ino} ${stats.size} ${stats.ctimeMs}`
 
 /** The container runtime's CNI result cache, read-only. Its files may hold secrets and are never logged. */
@@ -133,6 +140,8 @@ export class CniCache implements Witness {
       files.set(name, { stamp: stampOf(stats), content: this.#read(name, stats, orderOf(stats)) })
     }
 
+    // Sandboxes that came while the folder was followed are ordered by that, and need no more.
+    if (this.#files.size === 0) this.#demoteUnplugged(files)
     this.#files = files
     this.#partial = [...files].flatMap(([name, { content }]) => (content === 'partial' ? name : []))
     const attachments = [...files.values()].flatMap(({ content }) =>
@@ -159,6 +168,23 @@ export class CniCache implements Witness {
       .reduce((least, { mtimeMs }) => Math.min(least, mtimeMs), Infinity)
     const shift = Math.max(0, next - earliest)
     return (stats) => stats.mtimeMs + (justWritten(stats) ? shift : 0)
+  }
+
+  /**
+   * Dates mislead if the clock was wrong during a reboot, but a sandbox whose veth is gone has surely ended.
+   * It counts only if some other record's interfaces are all there, since they need not be visible from here.
+   */
+  #demoteUnplugged(files: Map<string, FileState>): void {
+    const { hasLink = kernelHasLink } = this.#options
+    const linked = [...files].flatMap(([name, { stamp, content }]) =>
+      typeof content === 'object' && content.hostInterfaces.length > 0
+        ? { name, stamp, content, plugged: content.hostInterfaces.every(hasLink) }
+        : [],
+    )
+    if (!linked.some(({ plugged }) => plugged)) return
+    for (const { name, stamp, content, plugged } of linked) {
+      if (!plugged) files.set(name, { stamp, content: { ...content, order: content.order - LONG_AGO_MS } })
+    }
   }
 
   #read(name: string, stats: Stats, order: number): FileState['content'] {

@@ -27,7 +27,10 @@ export function cniRecord({ id, pod, uid, addresses, ifName = 'eth0' }: Sandbox)
     ],
     result: {
       cniVersion: '1.0.0',
-      interfaces: [{ name: 'veth0' }, { name: ifName, mac: '02:00:00:00:00:01', sandbox: '/run/netns/x' }],
+      interfaces: [
+        { name: `veth-${id}` },
+        { name: ifName, mac: '02:00:00:00:00:01', sandbox: '/run/netns/x' },
+      ],
       ips: addresses.map((address) => ({ address: `${address}/24`, interface: 1 })),
     },
   }

@@ -32,6 +32,8 @@ export function account(name: string, uid = `${name}-1`, annotations = {}): Serv
 export class Rig {
   readonly clock = new FakeClock(1_800_000_000_000)
   readonly folder = new FakeFolder(this.clock)
+  /** The node's network interfaces. None is visible unless a test says so. */
+  readonly links = new Set<string>()
   readonly log = recordingLog()
   readonly gauges = new Gauges()
   readonly followed = new Map<string, Mirror<ServiceAccount>>()
@@ -46,7 +48,13 @@ export class Rig {
   start(pods: Pod[] = [], options: Partial<DirectoryOptions> = {}) {
     const { clock, log } = this
     this.cache?.close()
-    this.cache = new CniCache({ folder: '/results', access: this.folder, clock, log })
+    this.cache = new CniCache({
+      folder: '/results',
+      access: this.folder,
+      clock,
+      log,
+      hasLink: (name) => this.links.has(name),
+    })
     this.directory = new PodDirectory({
       clock,
       metrics: this.gauges,

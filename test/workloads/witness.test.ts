@@ -122,6 +122,21 @@ await t.test('after a reboot with the clock set back, a stale file does not win 
   t.same([await rig.ask(X), await rig.ask(Y)], [atOnce('b'), atOnce('a')])
 })
 
+await t.test(
+  'a stale file whose veth is gone loses, even once the clock has caught up with its date',
+  async (t) => {
+    const rig = new Rig()
+    await rig.record('before-reboot', 'a', X)
+    rig.clock.step(-HOUR)
+    await rig.record('s1', 'a', Y)
+    await rig.record('s2', 'b', X)
+    rig.clock.step(2 * HOUR)
+    rig.links.add('veth-s1').add('veth-s2')
+    rig.start([pod('a', Y), pod('b', X)])
+    t.same([await rig.ask(X), await rig.ask(Y)], [atOnce('b'), atOnce('a')])
+  },
+)
+
 await t.test('equally new files decide nothing, so the API settles which pod is live', async (t) => {
   const rig = new Rig()
   for (const id of ['a', 'b']) rig.folder.write(id, cniText(sandbox(id)))
