@@ -5,11 +5,13 @@ import type { WorkloadObserver } from '../core/identity.ts'
 import type { Metrics } from '../core/telemetry.ts'
 import {
   type Audit,
+  CLOUD_PLATFORM,
   DEFAULT_WANT,
   type Token,
   type TokenSource,
   type Tokens,
   type Want,
+  accessWant,
 } from '../core/tokens.ts'
 import { type Workload, accountKey, fullName, linkOf } from '../core/workload.ts'
 import { Entry } from './entry.ts'
@@ -32,6 +34,8 @@ const EXCHANGE_DEADLINE_MS = 10 * SECOND
 const ABANDON_MS = EXCHANGE_DEADLINE_MS + SECOND
 // How long a refresh may keep waiting those who could have the old token instead.
 const PATIENCE_MS = SECOND
+// What most of Google's API clients ask for, where a bare credential asks for the default.
+const USUAL_WANT = accessWant([CLOUD_PLATFORM])
 
 /**
  * Caches tokens, shares exchanges, and refreshes ahead of expiry the tokens that were asked for.
@@ -45,6 +49,7 @@ export class Broker implements Tokens, WorkloadObserver {
   readonly #entries = new Map<string, Entry>()
   readonly #inTurn = pLimit(EXCHANGES_PER_NODE)
   readonly #aborters = new Map<Entry, AbortController>()
+  readonly #prefetched = new Set([DEFAULT_WANT])
 
   constructor(options: BrokerOptions) {
     this.#options = options
@@ -69,6 +74,7 @@ export class Broker implements Tokens, WorkloadObserver {
     const share = this.#shareOf(workload)
     const hold = this.#holdOn(share, want)
     const { entry } = hold
+    if (want.key === USUAL_WANT.key) this.#prefetched.add(USUAL_WANT)
 
     for (let waited = false; ; waited = true) {
       const now = clock.now()
@@ -97,12 +103,14 @@ export class Broker implements Tokens, WorkloadObserver {
     }
   }
 
-  /** Fetches the token while the pod's sandbox starts. */
+  /** Fetches tokens while the pod's sandbox starts: the default, and the usual one if any pod here has wanted it. */
   arrived(workload: Workload): void {
     if (workload.account.link instanceof Failure) return
     const share = this.#shareOf(workload)
-    const hold = this.#holdOn(share, DEFAULT_WANT)
-    if (this.#clock.now() >= hold.entry.refreshAt) void this.#renew(share, hold)
+    for (const want of this.#prefetched) {
+      const hold = this.#holdOn(share, want)
+      if (this.#clock.now() >= hold.entry.refreshAt) void this.#renew(share, hold)
+    }
   }
 
   left(podUid: string): void {

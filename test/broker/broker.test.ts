@@ -3,7 +3,7 @@ import { Broker, type BrokerOptions, EXCHANGES_PER_NODE } from '../../src/broker
 import { EXCHANGES_PER_POD, TOKENS_PER_POD } from '../../src/broker/share.ts'
 import { HOUR, MINUTE, SECOND, sleep } from '../../src/core/clock.ts'
 import { Failure } from '../../src/core/failure.ts'
-import { DEFAULT_WANT, type Want, accessWant, idWant } from '../../src/core/tokens.ts'
+import { CLOUD_PLATFORM, DEFAULT_WANT, type Want, accessWant, idWant } from '../../src/core/tokens.ts'
 import { ANNOTATIONS, type Workload } from '../../src/core/workload.ts'
 import { FakeClock } from '../support/fake-clock.ts'
 import { Gauges } from '../support/gauges.ts'
@@ -230,6 +230,19 @@ await t.test('a new pod finds its token ready', async (t) => {
   t.same([broker.held(A, DEFAULT_WANT)?.value, broker.held(B, DEFAULT_WANT)?.value], ['1', '1'])
   t.equal(source.calls.length, 1)
 })
+
+await t.test(
+  'once a pod has asked for cloud-platform alone, as API clients do, a new pod finds that ready too',
+  async (t) => {
+    const { broker, clock, source, ask } = start()
+    const [usual, newcomer] = [accessWant([CLOUD_PLATFORM]), workload('c', account('other'))]
+    t.same([await ask(A, scope(1)), await ask(A, usual)], ['1', '2'])
+    broker.arrived(newcomer)
+    await clock.advance(0)
+    t.same([broker.held(newcomer, DEFAULT_WANT)?.value, broker.held(newcomer, usual)?.value], ['3', '4'])
+    t.equal(source.calls.length, 4)
+  },
+)
 
 await t.test('a failed prefetch is silent and not remembered', async (t) => {
   for (const failure of [OUTAGE, DENIAL]) {
