@@ -118,7 +118,7 @@ class Reflector<O, T> {
     const query = `watch=1&allowWatchBookmarks=true&resourceVersion=${from}&timeoutSeconds=${seconds}`
     const cancel = clock.after(OPEN_MS, () => this.#aborter.abort())
     const reply = await client.stream(`${path}&${query}`, { signal }).finally(cancel)
-    if (!reply.ok && reply.status === 410) return void (this.#version = undefined)
+    if (!reply.ok && reply.status === 410) return this.#expire()
     if (!reply.ok) throw refusalOf(`watch ${path}`, reply)
 
     const decode = watchDecoder((event) => this.#apply(event))
@@ -149,15 +149,19 @@ class Reflector<O, T> {
     if (signal.aborted && !quiet) throw new Failure('unavailable', `watch ${path}: it did not end on time`)
   }
 
+  /** The history since our version has been compacted away. That is routine, but the mirror is behind. */
+  #expire(): void {
+    this.#version = undefined
+    this.#options.mirror.lost(this.#currentAt, 'its history has expired, and is being listed again')
+  }
+
   #apply({ type, object }: WatchEvent): void {
     const { clock, convert, mirror, path } = this.#options
     if (this.#stopped || this.#version === undefined) return
     if (type === 'ERROR') {
       if (object.code !== 410)
         throw new Failure('unavailable', `watch ${path}: the API server sent error ${Number(object.code)}`)
-      // The history since our version has been compacted away.
-      this.#version = undefined
-      return
+      return this.#expire()
     }
     if (type === 'DELETED') mirror.remove(convert(object as O))
     else if (type !== 'BOOKMARK') mirror.put(convert(object as O))

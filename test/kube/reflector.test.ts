@@ -144,6 +144,7 @@ for (const form of ['an event', 'a status']) {
     if (form === 'an event') server.compact()
     else server.watches = { status: 410 }
     await server.clock.advance(0)
+    t.match(server.lost, { reason: /expired/ }, 'until then the mirror is known to be behind')
     server.watches = 'normal'
     await server.clock.advance(SECOND)
     t.same(server.asked(), ['list', 'watch 1', 'watch 1', 'list', 'watch 2'])
