@@ -80,6 +80,7 @@ export class ApiServer {
   /** The history is compacted, and the watch is told that its version has expired. */
   expire(watch: Watch) {
     this.#history = []
+    watch.recipient.failed(watch.topic)
     this.#end(watch, '{"type":"ERROR","object":{"code":410}}\n')
   }
 
@@ -186,12 +187,15 @@ export class ApiServer {
     const stream = new Readable({ read() {} }).on('error', () => {})
     const watch: Watch = { topic: topicOf(path), recipient, stream, backlog: [], stalled: false }
     this.watches.add(watch)
+    let overdue = false
     const cancelEnd = this.#world.clock.after(Number(query.get('timeoutSeconds')) * SECOND, () => {
+      overdue = true
       const bookmark = { type: 'BOOKMARK', object: { metadata: { resourceVersion: String(this.#version) } } }
       if (!watch.stalled) this.#end(watch, watch.backlog.length > 0 ? '' : `${JSON.stringify(bookmark)}\n`)
     })
     stream.on('close', () => (cancelEnd(), this.#end(watch)))
-    signal.addEventListener('abort', () => this.break(watch))
+    // The daemon renews a quiet watch before its time, which is no failure.
+    signal.addEventListener('abort', () => (overdue ? this.break(watch) : stream.destroy()))
 
     const behind = this.#version - Number(query.get('resourceVersion'))
     if (behind > this.#history.length) this.expire(watch)
