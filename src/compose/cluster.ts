@@ -19,10 +19,12 @@ export interface ClusterOptions extends Pick<DirectoryOptions, 'witness' | 'host
 export interface ClusterView {
   readonly directory: PodDirectory
   readonly ownNode: OwnNode
-  /** Waits out an unreachable API server. Fails if the node does not exist or the daemon lacks a right. */
+  /** Waits out an unreachable API server. Fails if the node does not exist or the daemon goes on lacking a right. */
   readonly synced: Promise<void>
   close(): void
 }
+
+const REFUSAL_GRACE_MS = 5 * SECOND
 
 /** Follows this node, its pods and their ServiceAccounts. */
 export function followCluster(options: ClusterOptions): ClusterView {
@@ -47,6 +49,14 @@ export function followCluster(options: ClusterOptions): ClusterView {
   const stops: Cancel[] = []
   const closed = new AbortController()
 
+  // An API server that has just started refuses everyone until it has read its roles.
+  let refusedSince: number | undefined
+  const isFinal = (error: unknown): error is Failure => {
+    const refused = error instanceof Failure && error.kind === 'denied'
+    refusedSince = refused ? (refusedSince ?? clock.now()) : undefined
+    return refusedSince !== undefined && clock.now() - refusedSince >= REFUSAL_GRACE_MS
+  }
+
   const firstList = <T>(
     watch: (options: WatchOptions, name: string, mirror: Mirror<T>) => Cancel,
     mirror: Mirror<T>,
@@ -54,7 +64,7 @@ export function followCluster(options: ClusterOptions): ClusterView {
     new Promise((resolve, reject) => {
       const onFailure = (failure: Failure): void => {
         watching.onFailure(failure)
-        if (failure.kind === 'denied') reject(refusedAtStart(failure))
+        if (isFinal(failure)) reject(refusedAtStart(failure))
       }
       const noticing: Mirror<T> = {
         replace(items) {
@@ -83,7 +93,7 @@ export function followCluster(options: ClusterOptions): ClusterView {
         const { metadata } = await client.expect<V1Namespace>('/api/v1/namespaces/kube-system')
         return ownNode.setClusterUid(metadata?.uid ?? '')
       } catch (error) {
-        if (error instanceof Failure && error.kind === 'denied') throw refusedAtStart(error)
+        if (isFinal(error)) throw refusedAtStart(error)
         await sleep(clock, backoffMs(attempt, 200, 5 * SECOND), closed.signal)
       }
     }

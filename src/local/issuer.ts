@@ -1,8 +1,9 @@
-import { generateKeyPairSync, randomUUID } from 'node:crypto'
+import { randomUUID } from 'node:crypto'
 import { SignJWT } from 'jose/jwt/sign'
 import { type Clock, HOUR, SECOND } from '../core/clock.ts'
 import type { IssuerKeys, SubjectTokenIssuer } from '../core/tokens.ts'
 import type { Workload } from '../core/workload.ts'
+import { newKeyPair } from '../io/key-pair.ts'
 
 const ISSUER = 'https://kubernetes.default.svc.cluster.local'
 
@@ -11,7 +12,7 @@ export class LocalIssuer implements SubjectTokenIssuer {
   readonly keys: IssuerKeys
   readonly #clock: Clock
   // An EC key is made at once; an RSA key would slow every start.
-  readonly #pair = generateKeyPairSync('ec', { namedCurve: 'P-256' })
+  readonly #pair = newKeyPair('ES256')
   readonly #header = { alg: 'ES256', kid: randomUUID() }
 
   constructor(clock: Clock) {

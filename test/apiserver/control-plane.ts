@@ -1,10 +1,10 @@
 // The two processes of a real API server, on loopback, and the ways to break them.
 import { type ChildProcess, spawn } from 'node:child_process'
-import { generateKeyPairSync } from 'node:crypto'
 import { once } from 'node:events'
 import { closeSync, existsSync, openSync, readFileSync, writeFileSync } from 'node:fs'
 import { type AddressInfo, createServer } from 'node:net'
 import { join } from 'node:path'
+import { newKeyPair } from '../../src/io/key-pair.ts'
 import { SHARED_HOME, succeed } from '../cluster/sandbox.ts'
 import { selfSigned } from '../support/certificate.ts'
 
@@ -20,7 +20,7 @@ export interface PlaneOptions {
 }
 
 export const newSigningKey = () =>
-  generateKeyPairSync('rsa', { modulusLength: 2048 }).privateKey.export({
+  newKeyPair('RS256').privateKey.export({
     type: 'pkcs1',
     format: 'pem',
   }) as string

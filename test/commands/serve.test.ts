@@ -71,6 +71,9 @@ await t.test(
     t.match(await get(admin, '/readyz'), { status: 503, text: /API server/ })
     t.equal((await get(metadata, '/computeMetadata/v1/project/project-id')).text, 'demo')
 
+    // As an API server does that has not read its roles yet.
+    api.failWith = 403
+    await until('a refusal', () => daemon.output.stderr.includes('answered 403'))
     api.failWith = 0
     await daemon.logged('ready')
     t.equal((await get(admin, '/readyz')).status, 200)

@@ -1,4 +1,4 @@
-import { type KeyObject, generateKeyPairSync, randomUUID } from 'node:crypto'
+import { type KeyObject, randomUUID } from 'node:crypto'
 import { mkdtempSync, renameSync, rmSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
@@ -7,6 +7,7 @@ import { type EmulatorOptions, startEmulator } from '../../src/compose/emulator.
 import { systemClock } from '../../src/core/clock.ts'
 import { clusterUrl, poolPath, providerFor } from '../../src/core/provider.ts'
 import { CLOUD_PLATFORM } from '../../src/core/tokens.ts'
+import { newKeyPair } from '../../src/io/key-pair.ts'
 import { recordingLog } from '../support/telemetry.ts'
 
 export interface Scope {

@@ -1,0 +1,23 @@
+import { type KeyObject, createPrivateKey, createPublicKey, generateKeyPairSync } from 'node:crypto'
+
+export interface KeyPair {
+  readonly privateKey: KeyObject
+  readonly publicKey: KeyObject
+}
+
+const AS_TEXT = {
+  publicKeyEncoding: { type: 'spki', format: 'pem' },
+  privateKeyEncoding: { type: 'pkcs8', format: 'pem' },
+} as const
+
+/**
+ * The key goes through text on purpose. A generated KeyObject shares a lock with the job that made it,
+ * and Node 20 deadlocks if it collects that job while the key is being exported.
+ */
+export function newKeyPair(algorithm: 'ES256' | 'RS256'): KeyPair {
+  const { privateKey, publicKey } =
+    algorithm === 'ES256'
+      ? generateKeyPairSync('ec', { namedCurve: 'P-256', ...AS_TEXT })
+      : generateKeyPairSync('rsa', { modulusLength: 2048, ...AS_TEXT })
+  return { privateKey: createPrivateKey(privateKey), publicKey: createPublicKey(publicKey) }
+}
