@@ -5,10 +5,8 @@ export interface KeyPair {
   readonly publicKey: KeyObject
 }
 
-const AS_TEXT = {
-  publicKeyEncoding: { type: 'spki', format: 'pem' },
-  privateKeyEncoding: { type: 'pkcs8', format: 'pem' },
-} as const
+const publicKeyEncoding = { type: 'spki', format: 'pem' } as const
+const privateKeyEncoding = { type: 'pkcs8', format: 'pem' } as const
 
 /**
  * The key goes through text on purpose. A generated KeyObject shares a lock with the job that made it,
@@ -17,7 +15,7 @@ const AS_TEXT = {
 export function newKeyPair(algorithm: 'ES256' | 'RS256'): KeyPair {
   const { privateKey, publicKey } =
     algorithm === 'ES256'
-      ? generateKeyPairSync('ec', { namedCurve: 'P-256', ...AS_TEXT })
-      : generateKeyPairSync('rsa', { modulusLength: 2048, ...AS_TEXT })
+      ? generateKeyPairSync('ec', { namedCurve: 'P-256', publicKeyEncoding, privateKeyEncoding })
+      : generateKeyPairSync('rsa', { modulusLength: 2048, publicKeyEncoding, privateKeyEncoding })
   return { privateKey: createPrivateKey(privateKey), publicKey: createPublicKey(publicKey) }
 }

@@ -108,9 +108,10 @@ export class PodDirectory implements Identifier, Mirror<Pod> {
 
   replace(pods: readonly Pod[]): void {
     this.#options.witness?.refresh()
-    const uids = new Set(pods.map(({ uid }) => uid))
+    const unfinished = pods.filter(({ phase }) => phase !== 'finished')
+    const uids = new Set(unfinished.map(({ uid }) => uid))
     // Newcomers first, so that an account which passes from one pod to another is not read again.
-    for (const pod of pods) this.#admit(pod)
+    for (const pod of unfinished) this.#admit(pod)
     for (const uid of this.#residents.keys()) if (!uids.has(uid)) this.#evict(uid)
     this.#listed = true
     this.#changed()

@@ -1,4 +1,4 @@
-import { type KeyObject, randomUUID } from 'node:crypto'
+import { randomUUID } from 'node:crypto'
 import { mkdtempSync, renameSync, rmSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
@@ -53,10 +53,7 @@ export function claimsOf(fullName: string, now = Math.floor(Date.now() / 1000)) 
 
 /** One signing key of a cluster. */
 export function newIssuer(alg: 'ES256' | 'RS256' = 'ES256', kid: string = randomUUID()) {
-  const pair: { publicKey: KeyObject; privateKey: KeyObject } =
-    alg === 'ES256'
-      ? generateKeyPairSync('ec', { namedCurve: 'P-256' })
-      : generateKeyPairSync('rsa', { modulusLength: 2048 })
+  const pair = newKeyPair(alg)
   const jwk = { ...pair.publicKey.export({ format: 'jwk' }), kid, alg, use: 'sig' }
   return {
     ...pair,
