@@ -24,6 +24,7 @@ export class AddressBook {
   /** Pods that have or had a record. Their address in the API no longer counts. */
   readonly #witnessed = new Set<string>()
   #recorded = new Set<string>()
+  #hadRecords = false
   /** Pods whose record went while the API did not show them. A late watch may yet do so. */
   readonly #departed = new LRUCache<string, true>({ max: DEPARTED_REMEMBERED })
   /** Records without a UID, each with the pod that it is known to be of. */
@@ -65,6 +66,11 @@ export class AddressBook {
       if (this.#lacksAddress(pod)) this.#settle(record, pod)
       else this.#vouch(pod)
     }
+    // What the API said while the folder could not be read has not been held against its records yet.
+    if (!this.#hadRecords && podsAreCurrent) {
+      for (const pod of this.#pods.values()) if (pod.phase === 'live') this.#vouch(pod)
+    }
+    this.#hadRecords = attachments.length > 0
   }
 
   claimOn(address: string): Claim {

@@ -202,6 +202,19 @@ await t.test('a file without a UID is not taken for a predecessor with its name 
   }
 })
 
+await t.test(
+  'a file without a UID is matched with a pod that was listed while the folder was unreadable',
+  async (t) => {
+    const rig = new Rig().start()
+    await rig.record('s1', 'a', X, { uid: undefined })
+    rig.cache!.refresh()
+    rig.folder.state = 'unreadable'
+    rig.directory.replace([pod('a', X)])
+    rig.folder.state = 'there'
+    t.same(await rig.ask(X), atOnce('a'))
+  },
+)
+
 await t.test('a file without a UID is not guessed at while the pod watch is down', async (t) => {
   const rig = new Rig().start([db('first')])
   rig.directory.lost(rig.clock.now(), 'timed out')
