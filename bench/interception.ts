@@ -21,7 +21,7 @@ import {
   withTeardown,
 } from './measure.ts'
 
-const ROUNDS = 9
+const ROUNDS = 7
 const REST_SECONDS = 30
 const UNGUARDED = ['--skip-guard=reverse-path', '--skip-guard=bridge-port']
 
@@ -35,6 +35,8 @@ await withTeardown(async (t) => {
   t.teardown(mock.stop)
   const api = await startFakeApi(t)
   const pod = await addHost('pod', 1)
+  // In the pod's own namespace. Else it runs out of ports, and that is all that new connections would measure.
+  await pod.sh('echo 1 >/proc/sys/net/ipv4/tcp_tw_reuse')
   register(api, pod)
   const sts = spawnPodmint(['sts', `--kubeconfig=${api.kubeconfig}`, '--listen=127.0.0.1:9890'])
   t.teardown(() => sts.stop())

@@ -11,7 +11,7 @@ await withTeardown(async (t) => {
   const calls = () => [api.daemonRequests().length, sts.exchanges] as const
   const rows: (string | number)[][] = []
 
-  /** Three fresh daemons: each starts, gives every pod its token, idles 20 s, then takes full load. */
+  /** Three fresh daemons: each starts, gives every pod its token, idles 10 s, then takes full load. */
   async function measure(name: string) {
     const columns: number[][] = [[], [], [], [], [], []]
     for (let run = 0; run < 3; run++) {
@@ -20,7 +20,7 @@ await withTeardown(async (t) => {
       await daemon.warm()
       await pause(2000)
       const warm = calls()
-      await pause(20_000)
+      await pause(10_000)
       const idle = calls()
       const atRest = daemon.memory().now
       await wrk(daemon.url + TOKEN_PATH)
@@ -36,6 +36,7 @@ await withTeardown(async (t) => {
       for (const [index, figure] of figures.entries()) columns[index]!.push(figure)
       await daemon.stop()
     }
+    console.error(`measured: ${name}: ${columns.map((values) => spread(values, 1)).join(', ')}`)
     rows.push([name, ...columns.map((values, index) => spread(values, index < 3 ? 1 : 0))])
   }
 
@@ -48,10 +49,8 @@ await withTeardown(async (t) => {
       await api.pod(name, `account-${index}`, [], { spec: { nodeName: `node-${2 + (index % 100)}` } })
   })
   await measure('and 30,000 ServiceAccounts, 10,000 pods elsewhere')
-  for (const pods of [550, 1100]) {
-    await stage.growTo(pods)
-    await measure(`${pods} pods, in that cluster`)
-  }
+  await stage.growTo(1100)
+  await measure('1,100 pods, in that cluster')
   printTable(
     ['Node', 'MiB at rest', 'Peak MiB', 'µs a request', 'API requests', 'Exchanges', 'Calls while idle'],
     rows,

@@ -7,6 +7,7 @@ import pLimit from 'p-limit'
 import { NODE, serveArgs, startApiServer } from '../test/apiserver/api-server.ts'
 import { TOKEN_PATH, get, serve } from '../test/support/http.ts'
 import { PODMINT } from '../test/support/podmint.ts'
+import { until } from '../test/support/wait.ts'
 import { SERVER_CORE, memoryMiB, spawnOn } from './measure.ts'
 
 const PROVIDER = 'projects/42/locations/global/workloadIdentityPools/bench/providers/bench'
@@ -85,12 +86,15 @@ export async function setStage(t: { teardown(end: () => unknown): void }) {
       readyMs: performance.now() - startedAt,
       memory: () => memoryMiB(child.pid!),
       stop,
-      /** Each pod asks for its token once. */
+      /** Each pod gets its token. On a large node the first wait for their accounts to be read. */
       warm: () =>
-        inParallel(0, pods, async (index) => {
-          const { status, text } = await get(url, TOKEN_PATH, { from: addressOf(index) })
-          if (status !== 200) throw new Error(text)
-        }),
+        inParallel(0, pods, (index) =>
+          until(
+            'a token',
+            async () => (await get(url, TOKEN_PATH, { from: addressOf(index) })).status === 200,
+            60_000,
+          ),
+        ),
     }
   }
 

@@ -1,7 +1,7 @@
 // The daemon's steps that are particular to `--intercept nftables`.
 import type { V1Node, V1Pod } from '@kubernetes/client-node'
 import { type Endpoint, formatEndpoint } from '../core/address.ts'
-import { systemClock } from '../core/clock.ts'
+import { SECOND, systemClock } from '../core/clock.ts'
 import { messageOf } from '../core/failure.ts'
 import type { Witness } from '../core/identity.ts'
 import { type KubeApi, kubePath } from '../core/kube-api.ts'
@@ -29,6 +29,7 @@ export interface NodeInterceptionOptions extends InterceptionOptions {
   readonly choices: CloudChoices
 }
 
+const ACCOUNTS_MS = 30 * SECOND
 const UNINITIALIZED = 'node.cloudprovider.kubernetes.io/uninitialized'
 
 /** The daemon tolerates every taint, so it can start before the cloud controller has named the node's cloud. */
@@ -79,7 +80,8 @@ export async function interceptNode(options: NodeInterceptionOptions): Promise<I
   }
   return interceptWithNftables(options, {
     witness,
-    synced: cluster.synced,
+    // On a large node the accounts take longer to read than a request may wait, and an old daemon can serve till then.
+    synced: () => cluster.synced.then(() => cluster.directory.accountsRead(ACCOUNTS_MS)),
     podAddresses: () => runningPodAddresses(api, nodeName),
     async listen(endpoint: Endpoint) {
       const listener = await server.listen(endpoint)

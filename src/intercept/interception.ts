@@ -26,7 +26,7 @@ export interface Served {
   listen(endpoint: Endpoint): Promise<Cancel>
   readonly witness: Witness
   /** Resolves when the server knows the node's pods. */
-  readonly synced: Promise<void>
+  readonly synced: () => Promise<void>
   /** Addresses of pods that run now, which show what kind of network this is. */
   readonly podAddresses: () => Promise<readonly string[]>
 }
@@ -106,7 +106,7 @@ export async function interceptWithNftables(
     ...options,
     listen: (next) => listenOnAll(served, endpoints(next)),
     leadTo: (next) => keeper.leadTo(next),
-    fit: () => served.synced.then(() => checkBridge(keeper, served)),
+    fit: () => served.synced().then(() => checkBridge(keeper, served)),
   })
   await keeper.tidy()
   if (keeper.features.bridge === 'refuse') {

@@ -33,6 +33,10 @@ export class Accounts {
     return this.#followed.size
   }
 
+  get loading(): boolean {
+    return [...this.#followed.values()].some(({ state }) => state === 'loading')
+  }
+
   of(pod: Pod): Readonly<Pick<Followed, 'state' | 'trouble'>> {
     return this.#followed.get(fullName(accountOf(pod))) ?? { state: 'missing', trouble: undefined }
   }

@@ -1,4 +1,4 @@
-import { type Cancel, type Clock, SECOND } from '../core/clock.ts'
+import { type Cancel, type Clock, SECOND, sleep } from '../core/clock.ts'
 import { messageOf, quotable } from '../core/failure.ts'
 import type { Caller, Connection, Identifier, Mirror, Witness, WorkloadObserver } from '../core/identity.ts'
 import { Listeners } from '../core/listeners.ts'
@@ -26,6 +26,7 @@ interface Resident {
 
 // How long addresses in the API are believed after the pod watch was lost.
 const TRUST_MS = 30 * SECOND
+const ACCOUNTS_POLL_MS = 10
 
 const wait = (why: string): Verdict => ({ outcome: { kind: 'unavailable', why } })
 const deny = (why: string): Verdict => ({ outcome: { kind: 'denied', why } })
@@ -83,6 +84,13 @@ export class PodDirectory implements Identifier, Mirror<Pod> {
 
   get #trouble(): string {
     return this.#lost === undefined ? '' : `; the pod watch is down: ${this.#lost.reason}`
+  }
+
+  /** Resolves when every pod's ServiceAccount has been read, or after `limitMs`. */
+  async accountsRead(limitMs: number): Promise<void> {
+    const { clock } = this.#options
+    const deadline = clock.now() + limitMs
+    while (this.#accounts.loading && clock.now() < deadline) await sleep(clock, ACCOUNTS_POLL_MS)
   }
 
   observe(observer: WorkloadObserver): void {

@@ -7,6 +7,20 @@ import { NODE_ADDRESS, Rig, X, Y, account, atOnce, heldAndRefused, pod } from '.
 
 const terminating = { phase: 'terminating' } as const
 
+await t.test('a new daemon can wait until every account has been read, but not for ever', async (t) => {
+  const rig = new Rig()
+  rig.accountsAnswer = false
+  rig.start([pod('a', X), pod('b', Y)])
+  const ended: number[] = []
+  for (const limitMs of [1000, 30_000])
+    void rig.directory.accountsRead(limitMs).then(() => ended.push(rig.clock.now()))
+  rig.followed.get('a')!.replace([account('a')])
+  await rig.clock.advance(5000)
+  rig.followed.get('b')!.replace([])
+  await rig.clock.advance(1000)
+  t.same(ended, [1000, 5010])
+})
+
 await t.test('kind 1: a pod that asks before its address is published is held, then served', async (t) => {
   const rig = new Rig().start([pod('a')])
   t.same(await rig.ask(X, () => rig.directory.put(pod('a', X))), { uid: 'a', heldMs: 500 })
