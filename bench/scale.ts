@@ -4,6 +4,9 @@ import { TOKEN_PATH } from '../test/support/http.ts'
 import { pinThisProcess, printTable, spread, withTeardown, wrk } from './measure.ts'
 import { inParallel, setStage } from './stage.ts'
 
+// V8 returns unused memory some tens of seconds after the work ends. Sooner, the figure is a matter of chance.
+const IDLE_MS = 45_000
+
 pinThisProcess()
 await withTeardown(async (t) => {
   const stage = await setStage(t)
@@ -11,33 +14,35 @@ await withTeardown(async (t) => {
   const calls = () => [api.daemonRequests().length, sts.exchanges] as const
   const rows: (string | number)[][] = []
 
-  /** Three fresh daemons: each starts, gives every pod its token, idles 10 s, then takes full load. */
+  /** Three fresh daemons start in turn and give every pod its token. They idle together, then take full load in turn. */
   async function measure(name: string) {
-    const columns: number[][] = [[], [], [], [], [], []]
+    const runs = []
     for (let run = 0; run < 3; run++) {
       const before = calls()
       const daemon = await stage.startDaemon()
       await daemon.warm()
-      await pause(2000)
-      const warm = calls()
-      await pause(10_000)
-      const idle = calls()
-      const atRest = daemon.memory().now
-      await wrk(daemon.url + TOKEN_PATH)
-      const microseconds = 1e6 / (await wrk(daemon.url + TOKEN_PATH))
-      const figures = [
-        atRest,
-        daemon.memory().peak,
-        microseconds,
-        warm[0] - before[0],
-        warm[1] - before[1],
-        idle[0] + idle[1] - warm[0] - warm[1],
-      ]
-      for (const [index, figure] of figures.entries()) columns[index]!.push(figure)
+      await pause(1000)
+      const [requests, exchanges] = calls().map((count, index) => count - before[index]!)
+      runs.push({ daemon, requests, exchanges })
+    }
+    const warm = calls()
+    await pause(IDLE_MS)
+    const whileIdle = calls().reduce((sum, count, index) => sum + count - warm[index]!, 0)
+    const atRest = runs.map(({ daemon }) => daemon.memory().now)
+
+    const [microseconds, peaks] = [[], []] as number[][]
+    for (const { daemon } of runs) {
+      await wrk(daemon.url + TOKEN_PATH, { seconds: 1 })
+      microseconds.push(1e6 / (await wrk(daemon.url + TOKEN_PATH)))
+      peaks.push(daemon.memory().peak)
       await daemon.stop()
     }
-    console.error(`measured: ${name}: ${columns.map((values) => spread(values, 1)).join(', ')}`)
-    rows.push([name, ...columns.map((values, index) => spread(values, index < 3 ? 1 : 0))])
+    const counts = [runs.map(({ requests }) => requests), runs.map(({ exchanges }) => exchanges)]
+    const figures = [
+      ...[atRest, peaks, microseconds].map((values) => spread(values, 1)),
+      ...counts.map((values) => spread(values)),
+    ]
+    rows.push([name, ...figures, whileIdle])
   }
 
   await stage.growTo(110)

@@ -38,12 +38,14 @@ export async function setStage(t: { teardown(end: () => unknown): void }) {
   let pods = 0
   async function addPod(index: number) {
     const name = `pod-${index}`
-    await api.account(`bench/${name}`)
-    const { metadata } = await api.pod(`bench/${name}`, name, addressOf(index), {
+    // The admission policy's own cost follows the namespace's size, which is not what is measured here.
+    const namespace = `bench-${Math.floor(index / 110)}`
+    await api.account(`${namespace}/${name}`)
+    const { metadata } = await api.pod(`${namespace}/${name}`, name, addressOf(index), {
       spec: { containers: CONTAINERS },
     })
     const cniArgs = Object.entries({
-      K8S_POD_NAMESPACE: 'bench',
+      K8S_POD_NAMESPACE: namespace,
       K8S_POD_NAME: name,
       K8S_POD_UID: metadata.uid,
     })

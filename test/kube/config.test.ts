@@ -95,7 +95,7 @@ await t.test('credentials that cannot work stop the start, and are not echoed', 
     [withUser(`client-key-data: ${SECRET}`), /the client certificate and key are no pair/],
     [withCluster(`certificate-authority-data: ${SECRET}`), /the certificate authority is no certificate/],
     [withUser(`exec: {command: echo, args: [${SECRET}]}`), /its plugin printed something that is not JSON/],
-    [withUser('exec: {command: no-such-plugin}'), /no-such-plugin ENOENT/],
+    [withUser('exec: {command: /no-such-plugin}'), /no-such-plugin ENOENT/],
   ]
   for (const [text, cause] of faults) {
     const client = new KubeClient(daemonConfig(saved(text)), systemClock)

@@ -63,12 +63,12 @@ await t.test('exec passes on arguments, input and the exit status', async (t) =>
   const [exited, killed, missing, unrunnable] = await Promise.all([
     runPodmint([...EXEC, '--', 'sh', '-c', script, 'sh', '--help', '$HOME; a', '--'], { input: 'in|' }),
     runPodmint([...EXEC, 'sh', '-c', 'kill -KILL $$']),
-    runPodmint([...EXEC, 'no-such-program']),
+    runPodmint([...EXEC, '/no-such-program']),
     runPodmint([...EXEC, join(ROOT, 'LICENSE')]),
   ])
   t.has(exited, { status: 7, stdout: 'in|--help|$HOME; a|--|', stderr: '' })
   t.has(killed, { status: 137 })
-  t.has(missing, { status: 127, stderr: 'podmint: no-such-program: command not found\n' })
+  t.has(missing, { status: 127, stderr: 'podmint: /no-such-program: command not found\n' })
   t.has(unrunnable, { status: 126 })
 })
 
