@@ -14,6 +14,7 @@ import { describeToken } from '../test/support/offline-token.ts'
 import { startPodmint } from '../test/support/podmint.ts'
 import { sample } from '../test/support/telemetry.ts'
 import { until } from '../test/support/wait.ts'
+import { median } from './measure.ts'
 
 const ADDRESSES = 40
 // The first addresses keep one pod throughout, the last ones have no CNI file.
@@ -139,7 +140,6 @@ const quarter = (index: number, name: Series) =>
     .slice((index * SAMPLES) / 4, ((index + 1) * SAMPLES) / 4)
     .map((taken) => taken[name])
     .toSorted((a, b) => a - b)
-const median = (sorted: number[]) => sorted[sorted.length >> 1]!
 // The first quarter warms up. Memory may creep by a twentieth; counts swing with the pods of the moment.
 const levelsOff = (name: Series) =>
   median(quarter(3, name)) <= median(quarter(1, name)) * (name.endsWith('MiB') ? 1.05 : 1.25)

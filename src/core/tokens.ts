@@ -6,6 +6,9 @@ export const DEFAULT_SCOPES: readonly string[] = [
   'https://www.googleapis.com/auth/userinfo.email',
 ]
 
+/** Whether the text is of the characters that any scope is of (RFC 6749, section 3.3). */
+export const isScope = (text: string): boolean => /^[\x21\x23-\x5b\x5d-\x7e]+$/.test(text)
+
 /** Which token a caller asks for. `key` is equal exactly for equal wants. */
 export type Want =
   | { readonly kind: 'access'; readonly scopes: readonly string[]; readonly key: string }

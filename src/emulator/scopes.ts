@@ -1,5 +1,5 @@
-// Any scope is of these characters (RFC 6749, section 3.3).
-const WELL_FORMED = /^[\x21\x23-\x5b\x5d-\x7e]+$/
+import { isScope } from '../core/tokens.ts'
+
 // Google's own are URLs, but for the three of OpenID Connect.
 const GOOGLE_SCOPE = /^(?:openid|email|profile|https?:\/\/.+)$/
 
@@ -10,7 +10,7 @@ export function areScopes(scopes: unknown): scopes is string[] {
   return (
     Array.isArray(scopes) &&
     scopes.length > 0 &&
-    scopes.every((scope) => typeof scope === 'string' && WELL_FORMED.test(scope)) &&
+    scopes.every((scope) => typeof scope === 'string' && isScope(scope)) &&
     scopes.join(' ').length <= MAX_SCOPE_CHARACTERS
   )
 }

@@ -1,14 +1,11 @@
 import { MINUTE, SECOND } from '../core/clock.ts'
 import { Failure } from '../core/failure.ts'
-import { DEFAULT_WANT, type Want, accessWant, idWant } from '../core/tokens.ts'
+import { DEFAULT_WANT, type Want, accessWant, idWant, isScope } from '../core/tokens.ts'
 
 export const MAX_SCOPES = 50
 export const MAX_SCOPE_BYTES = 256
 export const MAX_AUDIENCE_BYTES = 1024
 export const MAX_WAIT_MS = 10 * MINUTE
-
-// RFC 6749's scope-token.
-const SCOPE = /^[\x21\x23-\x5b\x5d-\x7e]+$/
 
 export interface Target {
   /** Decoded, with each run of slashes as one and none in front. */
@@ -79,7 +76,7 @@ export function parseWant(kind: Want['kind'], query: URLSearchParams): Want {
 
   const scopes = query.getAll('scopes').flatMap((list) => list.split(/[, ]/).filter(Boolean))
   if (scopes.length > MAX_SCOPES) throw new Failure('invalid', `ask for at most ${MAX_SCOPES} scopes`)
-  if (scopes.some((scope) => scope.length > MAX_SCOPE_BYTES || !SCOPE.test(scope))) {
+  if (scopes.some((scope) => scope.length > MAX_SCOPE_BYTES || !isScope(scope))) {
     throw new Failure(
       'invalid',
       `each scope must be printable ASCII of at most ${MAX_SCOPE_BYTES} bytes, without quotes`,
