@@ -1,4 +1,6 @@
 export const WHOAMI_PATH = '/podmint/v1/whoami'
+/** Mints a token that the caller shares with no other pod, and says only whether that worked. */
+export const CHECK_PATH = '/podmint/v1/check'
 
 /** What the server says of a caller at WHOAMI_PATH. It never holds the token. */
 export interface Whoami {

@@ -1,12 +1,11 @@
-// The half of `doctor` that runs in a pod. The token that it is given goes no further.
+// The half of `doctor` that runs in a pod. It is never given a token.
 import { lookup } from 'node:dns/promises'
 import { setTimeout as pause } from 'node:timers/promises'
 import { type Endpoint, formatEndpoint } from '../core/address.ts'
 import { type Clock, SECOND, within } from '../core/clock.ts'
 import { codeOf, messageOf, quotable } from '../core/failure.ts'
-import { METADATA_NAME, TOKEN_PATH } from '../core/metadata-name.ts'
-import { CLOUD_PLATFORM } from '../core/tokens.ts'
-import { WHOAMI_PATH } from '../core/whoami.ts'
+import { METADATA_NAME } from '../core/metadata-name.ts'
+import { CHECK_PATH } from '../core/whoami.ts'
 import type { HttpClient, HttpReply } from '../io/http.ts'
 
 export interface Sighting {
@@ -21,9 +20,6 @@ export interface Sighting {
 
 const PATIENCE_MS = 4 * SECOND
 const MAX_RETRIES = 5
-// A held token would hide a fault upstream. No client asks for these scopes, so the daemon must mint
-// a token, and it lets that go with the probe pod. The first scope covers the second.
-const UNUSED_SCOPES = [CLOUD_PLATFORM, `${CLOUD_PLATFORM}.read-only`]
 
 export const isPending = (refusal: string): boolean => refusal.includes('still being fetched')
 
@@ -37,19 +33,17 @@ async function resolveName(clock: Clock): Promise<Sighting['name']> {
 }
 
 export async function askDaemon(http: HttpClient, endpoint: Endpoint): Promise<Omit<Sighting, 'name'>> {
-  const get = (path: string): Promise<HttpReply> =>
-    http.send(new URL(`http://${formatEndpoint(endpoint)}${path}`), {
+  const check = (): Promise<HttpReply> =>
+    http.send(new URL(`http://${formatEndpoint(endpoint)}${CHECK_PATH}`), {
       headers: { 'Metadata-Flavor': 'Google' },
       signal: AbortSignal.timeout(PATIENCE_MS),
     })
   try {
-    // Only podmint has this path. No other server is asked for a token, which would be the node's.
-    const { status, headers } = await get(WHOAMI_PATH)
-    if (status === 404 || headers['metadata-flavor'] !== 'Google') {
-      return { astray: `another server answers at ${endpoint.host} (HTTP ${status})` }
+    let reply = await check()
+    // Only podmint has this path.
+    if (reply.status === 404 || reply.headers['metadata-flavor'] !== 'Google') {
+      return { astray: `another server answers at ${endpoint.host} (HTTP ${reply.status})` }
     }
-    const path = `${TOKEN_PATH}?scopes=${UNUSED_SCOPES.join(',')}`
-    let reply = await get(path)
     // One retry, as clients make. An upstream that hangs is named only once the daemon has given up on it.
     for (
       let retries = 0;
@@ -57,7 +51,7 @@ export async function askDaemon(http: HttpClient, endpoint: Endpoint): Promise<O
       retries++
     ) {
       await pause(SECOND)
-      reply = await get(path)
+      reply = await check()
     }
     if (reply.status === 200) return {}
     // Cut apart, so that a long cause cannot crowd the fix out of the pod's status.

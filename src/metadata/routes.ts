@@ -87,6 +87,15 @@ export class Routes {
     return answer(200, JSON_TYPE, JSON.stringify(whoami))
   }
 
+  async check(place: Place): Promise<Answer> {
+    const arrivedAt = this.#options.clock.now()
+    const workload = await place.identify()
+    // Another pod's held token would hide a fault upstream, and its remembered refusal would hide a repair.
+    const own = { ...DEFAULT_WANT, key: `check ${workload.pod.uid}` }
+    await this.#tokens.tokenFor(own, place.caller, workload, arrivedAt)
+    return answer(200, TEXT, 'ok')
+  }
+
   async #read(url: string, place: Place, arrivedAt: number): Promise<Answer> {
     const caller = (): Workload => {
       const workload = place.caller.now()

@@ -5,7 +5,7 @@ import type { Endpoint } from '../core/address.ts'
 import { SECOND, within } from '../core/clock.ts'
 import { Failure, codeOf } from '../core/failure.ts'
 import type { Log } from '../core/telemetry.ts'
-import { WHOAMI_PATH } from '../core/whoami.ts'
+import { CHECK_PATH, WHOAMI_PATH } from '../core/whoami.ts'
 import { createApp } from '../io/fastify.ts'
 import type { HttpClient } from '../io/http.ts'
 import { listen } from '../io/listen.ts'
@@ -149,6 +149,7 @@ export class MetadataServer {
       })
     route('/', () => routes.root)
     route(WHOAMI_PATH, (_url, place) => routes.whoami(place))
+    route(CHECK_PATH, (_url, place) => routes.check(place))
     route('/*', (url, place) => routes.metadata(url, place))
     this.#app.setErrorHandler((error, _request, reply) => this.#deliver(reply, this.#refusalFor(error)))
   }

@@ -107,21 +107,19 @@ await t.test('a node is served if one of its daemons is ready', async (t) => {
   t.match(check(), { status: 'broken', detail: 'no daemon runs on node a' })
 })
 
-await t.test('the probe asks only podmint for a token, and keeps it to itself', async (t) => {
-  const [http, asked] = [new HttpClient(), [] as string[]]
+await t.test("the probe asks for no token, which from another server would be the node's", async (t) => {
+  const [http, asked] = [new HttpClient(), new Set<string>()]
   t.teardown(() => http.close())
-  let whoami = 404
+  let status = 404
   const url = await serve(t, (request, response) => {
-    if (request.url!.includes('/token')) asked.push(request.url!)
-    response
-      .writeHead(request.url!.endsWith('whoami') ? whoami : 200, { 'Metadata-Flavor': 'Google' })
-      .end('a-token')
+    asked.add(request.url!)
+    response.writeHead(status, { 'Metadata-Flavor': 'Google' }).end()
   })
   const look = () => askDaemon(http, { host: '127.0.0.1', port: Number(new URL(url).port) })
-  t.same([await look(), asked], [{ astray: 'another server answers at 127.0.0.1 (HTTP 404)' }, []])
-  whoami = 200
+  t.same(await look(), { astray: 'another server answers at 127.0.0.1 (HTTP 404)' })
+  status = 200
   t.same(await look(), {})
-  t.equal(asked.length, 1)
+  t.same([...asked], ['/podmint/v1/check'])
 })
 
 await t.test(

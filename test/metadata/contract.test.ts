@@ -240,7 +240,7 @@ await t.test(
     ]
     for (const state of ['cold', 'cached']) {
       for (const headers of refused) {
-        for (const path of [TOKEN_PATH, '/podmint/v1/whoami'])
+        for (const path of [TOKEN_PATH, '/podmint/v1/whoami', '/podmint/v1/check'])
           t.equal((await rig.get(path, { headers })).status, 403, state)
       }
       t.equal((await rig.get(TOKEN_PATH)).status, 200)
@@ -355,6 +355,22 @@ await t.test('whoami names the caller and the time left or the problem, and neve
     problem: 'no binding',
   })
 })
+
+await t.test(
+  "a check sees neither a neighbour's held token nor its refusal, and gives no token",
+  async (t) => {
+    const rig = await startRig(t)
+    const check = (last: number) => {
+      rig.directory.put(rig.pod(`probe-${last}`, `127.0.0.${last}`, { accountName: 'web' }))
+      return rig.get('/podmint/v1/check', { from: `127.0.0.${last}` })
+    }
+    t.match(await check(4), { status: 200, text: /^ok$/ })
+    rig.source.during = () => Promise.reject(new Failure('denied', 'no binding'))
+    t.match(await check(5), { status: 403, text: 'no binding' })
+    rig.source.during = () => Promise.resolve()
+    t.match(await check(6), { status: 200 })
+  },
+)
 
 await t.test('the audit log has one line for each token minted and each pod first served it', async (t) => {
   const rig = await startRig(t)
