@@ -1,11 +1,11 @@
 import manifest from '../../package.json' with { type: 'json' }
 import { type Endpoint, formatEndpoint } from '../core/address.ts'
-import { HOUR, SECOND, sleep, systemClock } from '../core/clock.ts'
+import { HOUR, systemClock } from '../core/clock.ts'
 import type { Provider, Site } from '../core/provider.ts'
 import type { UpstreamChoice } from '../core/upstreams.ts'
 import type { Guard } from '../intercept/features.ts'
 import type { Interception } from '../intercept/interception.ts'
-import { METADATA_PORT, SPARE_PORT } from '../intercept/redirect.ts'
+import { METADATA_PORT } from '../intercept/redirect.ts'
 import { readyFile } from '../io/ready-file.ts'
 import { untilStopped } from '../io/signals.ts'
 import { podOfSocket } from '../io/socket-owner.ts'
@@ -49,8 +49,6 @@ export interface DaemonOptions
   readonly cniCache: string | undefined
   readonly logLevel: string
 }
-
-const HAND_BACK_MS = SECOND
 
 /** Runs until SIGTERM or SIGINT, then drains. */
 export async function runDaemon(options: DaemonOptions): Promise<void> {
@@ -151,8 +149,7 @@ export async function runDaemon(options: DaemonOptions): Promise<void> {
   notReady = 'draining'
   log.info({}, 'draining')
   stopping.abort()
-  // In a rollback the rules must lead back to the old daemon first, or closing resets connections not yet accepted.
-  if (interception?.endpoints[0]?.port === SPARE_PORT) await sleep(clock, HAND_BACK_MS)
+  await interception?.settled
   await server.drain()
   cluster.close()
   witness.close()

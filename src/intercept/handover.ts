@@ -15,6 +15,13 @@ export interface HandoverOptions {
   readonly signal: AbortSignal
 }
 
+export interface Takeover {
+  /** The port that this daemon starts on. */
+  readonly port: number
+  /** Resolves when no new connection comes to the spare port any more. */
+  readonly settled: Promise<void>
+}
+
 const POLL_MS = 100
 // Long enough for a handshake that began before the switch, even one that loses a packet.
 const LINGER_MS = 2 * SECOND
@@ -48,7 +55,7 @@ async function moveToUsualPort(closeSpare: Cancel, options: HandoverOptions): Pr
   // If this daemon is stopped first, as in a rollback, the same step hands the rules back to the old one.
   await onceFree(() => listen(USUAL_PORT), clock, signal)
   await leadTo(USUAL_PORT)
-  await sleep(clock, LINGER_MS, signal)
+  await sleep(clock, LINGER_MS)
   if (signal.aborted) return
   closeSpare()
   log.info({ port: USUAL_PORT }, 'moved to the usual port')
@@ -56,16 +63,16 @@ async function moveToUsualPort(closeSpare: Cancel, options: HandoverOptions): Pr
 
 /**
  * Serves on the usual port or, while the old daemon holds that, on the spare one. At every moment the
- * rules lead to a port that someone accepts on. Gives the port that it starts on.
+ * rules lead to a port that someone accepts on.
  */
-export async function takeOver(options: HandoverOptions): Promise<number> {
+export async function takeOver(options: HandoverOptions): Promise<Takeover> {
   const { listen, leadTo, fit, log, signal } = options
   signal.throwIfAborted()
   if ((await unlessTaken(listen(USUAL_PORT))) !== undefined) {
     // Nobody else serves, and a client's probe needs no pod list.
     await leadTo(USUAL_PORT)
     await fit()
-    return USUAL_PORT
+    return { port: USUAL_PORT, settled: Promise.resolve() }
   }
   await fit()
   signal.throwIfAborted()
@@ -78,8 +85,8 @@ export async function takeOver(options: HandoverOptions): Promise<number> {
   }
   await leadTo(SPARE_PORT)
   log.info({ port: SPARE_PORT }, `serving on the spare port until port ${USUAL_PORT} is free`)
-  moveToUsualPort(closeSpare, options).catch((error: unknown) =>
+  const settled = moveToUsualPort(closeSpare, options).catch((error: unknown) =>
     log.error({ reason: messageOf(error) }, 'could not move to the usual port'),
   )
-  return SPARE_PORT
+  return { port: SPARE_PORT, settled }
 }

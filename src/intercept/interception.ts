@@ -37,6 +37,8 @@ export interface Interception {
   readonly endpoints: readonly Endpoint[]
   /** Why requests may not arrive; undefined while they do. */
   problem(): string | undefined
+  /** Wait for this before closing the listeners, or a rollback resets connections not yet accepted. */
+  readonly settled: Promise<void>
 }
 
 // Enough to find a bridge among pods of several networks, at two short runs of `ip` each.
@@ -102,7 +104,7 @@ export async function interceptWithNftables(
   const keeper = new RuleKeeper({ ...options, redirects, features, witness: served.witness })
   signal.throwIfAborted()
   await keeper.prepare()
-  const port = await takeOver({
+  const { port, settled } = await takeOver({
     ...options,
     listen: (next) => listenOnAll(served, endpoints(next)),
     leadTo: (next) => keeper.leadTo(next),
@@ -115,5 +117,5 @@ export async function interceptWithNftables(
       'the kernel lacks CONFIG_NF_TABLES_BRIDGE, so pods behind a bridge will get no answer',
     )
   }
-  return { endpoints: endpoints(port), problem: () => keeper.problem }
+  return { endpoints: endpoints(port), problem: () => keeper.problem, settled }
 }
