@@ -1,5 +1,6 @@
 import { systemClock } from '../core/clock.ts'
 import { thisMachine } from '../local/machine.ts'
+import { limitedLog } from '../telemetry/limited-log.ts'
 import { type GoogleSideOptions, openGoogleSide } from './google-side.ts'
 import { type Server, type ServerOptions, createServer } from './server.ts'
 
@@ -24,6 +25,7 @@ export async function createLocalServer(options: LocalServerOptions): Promise<Lo
     ...google,
     instances: thisMachine(options.site),
     clock: systemClock,
+    log: limitedLog(options.log, systemClock),
   })
   return {
     ...server,

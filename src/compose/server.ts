@@ -8,7 +8,6 @@ import { GoogleExchanger } from '../google/exchanger.ts'
 import { HttpClient } from '../io/http.ts'
 import { type Listener, type MetadataOptions, MetadataServer } from '../metadata/server.ts'
 import { createAudit } from '../telemetry/audit.ts'
-import { limitedLog } from '../telemetry/limited-log.ts'
 
 export interface ServerOptions
   extends Omit<MetadataOptions, 'tokens' | 'http'>, Pick<BrokerOptions, 'tokenCache'> {
@@ -27,8 +26,7 @@ export interface Server {
 
 /** The way of a request, the same in every mode: the metadata face, the broker and the Google clients. */
 export function createServer(options: ServerOptions): Server {
-  const { provider, issuer, upstreams, clock, metrics } = options
-  const log = limitedLog(options.log, clock)
+  const { provider, issuer, upstreams, clock, log, metrics } = options
   const http = new HttpClient()
   const exchanger = new GoogleExchanger({ ...upstreams, provider, http, clock })
   const broker = new Broker({
@@ -36,7 +34,7 @@ export function createServer(options: ServerOptions): Server {
     source: exchangingSource(issuer, exchanger, provider.tokenAudience),
     audit: createAudit(provider, log, metrics),
   })
-  const metadata = new MetadataServer({ ...options, tokens: broker, http, log })
+  const metadata = new MetadataServer({ ...options, tokens: broker, http })
   return {
     observer: broker,
     listen: (endpoint, flag) => metadata.listen(endpoint, flag),

@@ -52,7 +52,7 @@ export class ClusterNode {
 
   /** Starts a server, such as a mock, that ends with the cluster. `output()` has both of its streams. */
   start(command: string[]) {
-    const env = { ...process.env, NODE_OPTIONS: '', ...this.#env }
+    const env = { ...process.env, ...this.#env }
     const child = spawn(SANDBOX, ['in', ...command], { env, stdio: ['ignore', 'pipe', 'pipe'] })
     let output = ''
     // Unreferenced, so that the suite can end while SANDBOX_KEEP leaves the server running.

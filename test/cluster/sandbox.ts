@@ -9,8 +9,7 @@ export const [SHARED_HOME, CLONE_HOME] = execFileSync(SANDBOX, ['paths'], { enco
 
 /** Any exit status is a result. */
 export function attempt([program, ...args]: string[], options: RunOptions = {}) {
-  // NODE_OPTIONS carries tap's loaders.
-  const env = { ...process.env, NODE_OPTIONS: '', ...options.env }
+  const env = { ...process.env, ...options.env }
   return run(program, args, { timeoutMs: 5 * MINUTE, ...options, env })
 }
 

@@ -11,7 +11,7 @@ await t.test(
     const { stdout } = await promisify(execFile)(
       process.execPath,
       ['--import=./scripts/ts.mjs', 'test/simulation/run.ts', '--steps=10000'],
-      { cwd: ROOT, env: { ...process.env, NODE_OPTIONS: '' } },
+      { cwd: ROOT },
     )
     t.match(stdout, /^10000 steps, .*no violation$/m)
 
