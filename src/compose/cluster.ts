@@ -5,7 +5,7 @@ import type { Mirror } from '../core/identity.ts'
 import type { Log, Metrics } from '../core/telemetry.ts'
 import type { KubeClient } from '../kube/client.ts'
 import { OwnNode } from '../kube/own-node.ts'
-import { type WatchOptions, watchAccount, watchNode, watchPods } from '../kube/watches.ts'
+import { type WatchOptions, readPod, watchAccount, watchNode, watchPods } from '../kube/watches.ts'
 import { type DirectoryOptions, PodDirectory } from '../workloads/directory.ts'
 
 export interface ClusterOptions extends Pick<DirectoryOptions, 'witness' | 'hostCallers'> {
@@ -44,6 +44,7 @@ export function followCluster(options: ClusterOptions): ClusterView {
   const directory = new PodDirectory({
     ...options,
     followAccount: (account, mirror) => watchAccount(watching, account, mirror),
+    readPod: (name, onRead) => readPod(watching, name, onRead),
   })
   const ownNode = new OwnNode()
   const stops: Cancel[] = []

@@ -55,6 +55,8 @@ export interface Attachment {
 export interface Witness {
   /** Every complete record, stale ones included. A new array whenever the set changed. */
   attachments(): readonly Attachment[]
+  /** The records have gone out of reach, so the last ones may be outdated. */
+  readonly blind: boolean
   /** Catches up with the disk now, and tells the listeners if anything changed. */
   refresh(): void
   onChange(listener: () => void): Cancel

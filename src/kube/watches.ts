@@ -31,6 +31,23 @@ export function watchPods(options: WatchOptions, nodeName: string, mirror: Mirro
   })
 }
 
+/** One list of one name, retried as a watch is. */
+export function readPod(
+  options: WatchOptions,
+  { namespace, name }: Named,
+  onRead: (pod?: Pod) => void,
+): Cancel {
+  const path = kubePath`/api/v1/namespaces/${namespace}/pods?fieldSelector=${`metadata.name=${name}`}`
+  const ignore = (): void => {}
+  const replace = ([pod]: readonly Pod[]): void => {
+    stop()
+    onRead(pod)
+  }
+  const mirror = { replace, put: ignore, remove: ignore, lost: ignore, regained: ignore }
+  const stop = reflect({ ...options, path, mirror, convert: toPod, watchSeconds: 0 })
+  return stop
+}
+
 export function watchAccount(
   options: WatchOptions,
   { namespace, name }: Named,

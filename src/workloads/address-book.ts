@@ -1,6 +1,7 @@
 import { LRUCache } from 'lru-cache'
 import type { Attachment } from '../core/identity.ts'
 import { type Pod, fullName } from '../core/workload.ts'
+import type { NamelessRecords } from './nameless-records.ts'
 import { Sandboxes } from './sandboxes.ts'
 
 export type Claim =
@@ -11,7 +12,8 @@ export type Claim =
   /** `doubtful`: the pod is on its way out, and another that has no address yet may have been given this one. */
   | { readonly by: 'api'; readonly uid: string; readonly doubtful: boolean }
   /** `former`: the API shows a pod here whose record is gone. */
-  | { readonly by: 'node' | 'nobody' | 'former' | 'several' }
+  | { readonly by: 'nobody' | 'former'; readonly sandboxId: string | undefined }
+  | { readonly by: 'node' | 'several' }
 
 // More pods than can come and go on a node while its watch is behind.
 const DEPARTED_REMEMBERED = 1024
@@ -24,33 +26,34 @@ export class AddressBook {
   /** Pods that have or had a record. Their address in the API no longer counts. */
   readonly #witnessed = new Set<string>()
   #recorded = new Set<string>()
-  #hadRecords = false
   /** Pods whose record went while the API did not show them. A late watch may yet do so. */
   readonly #departed = new LRUCache<string, true>({ max: DEPARTED_REMEMBERED })
-  /** Records without a UID, each with the pod that it is known to be of. */
-  readonly #owners = new WeakMap<Attachment, string | undefined>()
-  /** Each state of a pod vouches for one sandbox. The next of that name and address may be a successor's. */
-  readonly #vouched = new WeakMap<Pod, string>()
+  readonly #nameless: NamelessRecords
+
+  constructor(nameless: NamelessRecords) {
+    this.#nameless = nameless
+  }
 
   put(pod: Pod): void {
-    const isNew = !this.#pods.has(pod.uid)
     this.#unlist(pod.uid)
     this.#pods.set(pod.uid, pod)
     for (const address of pod.addresses)
       this.#listed.set(address, (this.#listed.get(address) ?? new Set()).add(pod))
     if (this.#departed.delete(pod.uid) || this.#recorded.has(pod.uid)) this.#witnessed.add(pod.uid)
-    // A pod on its way out gets no new sandbox.
-    if (isNew || pod.phase === 'live') this.#vouch(pod)
+    for (const record of pod.addresses.flatMap((address) => this.#sandboxes.at(address))) {
+      if (record.podUid === undefined && fullName(record) === fullName(pod)) this.#guess(record, pod)
+    }
   }
 
-  remove(uid: string): void {
-    this.#unlist(uid)
-    this.#pods.delete(uid)
-    this.#witnessed.delete(uid)
+  remove(pod: Pod): void {
+    this.#unlist(pod.uid)
+    this.#pods.delete(pod.uid)
+    this.#witnessed.delete(pod.uid)
+    this.#nameless.left(pod)
   }
 
-  /** `podsAreCurrent`: the pod watch is up, so the pod that has a record's name is not a predecessor. */
-  record(attachments: readonly Attachment[], podsAreCurrent: boolean): void {
+  /** `followed`: the folder was read just before each pod became known, so a new record is younger than all. */
+  record(attachments: readonly Attachment[], followed: boolean): void {
     this.#sandboxes.update(attachments)
     const recorded = new Set(attachments.flatMap(({ podUid }) => podUid ?? []))
     for (const uid of this.#recorded)
@@ -58,19 +61,12 @@ export class AddressBook {
     for (const uid of recorded) if (this.#pods.has(uid)) this.#witnessed.add(uid)
     this.#recorded = recorded
 
-    const nameless = attachments.filter((record) => record.podUid === undefined && !this.#owners.has(record))
-    for (const record of nameless.sort((a, b) => b.order - a.order)) {
-      this.#owners.set(record, undefined)
-      const pod = podsAreCurrent ? this.#named(record) : undefined
-      if (pod?.phase !== 'live') continue
-      if (this.#lacksAddress(pod)) this.#settle(record, pod)
-      else this.#vouch(pod)
+    for (const record of this.#nameless.update(attachments)) {
+      const pod = this.#named(record)
+      if (pod === undefined || !this.#sandboxes.counts(record)) continue
+      const shown = record.addresses.some((address) => pod.addresses.includes(address))
+      if (shown || (followed && !this.#nameless.mayBePredecessor(record))) this.#guess(record, pod)
     }
-    // What the API said while the folder could not be read has not been held against its records yet.
-    if (!this.#hadRecords && podsAreCurrent) {
-      for (const pod of this.#pods.values()) if (pod.phase === 'live') this.#vouch(pod)
-    }
-    this.#hadRecords = attachments.length > 0
   }
 
   claimOn(address: string): Claim {
@@ -104,7 +100,8 @@ export class AddressBook {
     const [pod, ...others] = listed.filter(({ uid }) =>
       tied.length > 0 ? tied.some((record) => this.#ownerOf(record) === uid) : !this.#witnessed.has(uid),
     )
-    if (pod === undefined) return { by: listed.length > 0 ? 'former' : 'nobody' }
+    if (pod === undefined)
+      return { by: listed.length > 0 ? 'former' : 'nobody', sandboxId: this.#sandboxes.lastAt(address) }
     if (others.length > 0) return { by: 'several' }
     const doubtful =
       pod.phase === 'terminating' && [...this.#pods.values()].some((other) => this.#lacksAddress(other))
@@ -116,7 +113,7 @@ export class AddressBook {
   }
 
   #ownerOf(record: Attachment): string | undefined {
-    return record.podUid ?? this.#owners.get(record)
+    return record.podUid ?? this.#nameless.ownerOf(record)
   }
 
   #named({ namespace, name }: Attachment): Pod | undefined {
@@ -126,18 +123,9 @@ export class AddressBook {
     return others.length === 0 ? pod : undefined
   }
 
-  /** A record without a UID is of the pod that the API shows with the same name and address. */
-  #vouch(pod: Pod): void {
-    for (const record of pod.addresses.flatMap((address) => this.#sandboxes.at(address))) {
-      if (record.podUid === undefined && fullName(record) === fullName(pod)) this.#settle(record, pod)
-    }
-  }
-
-  #settle(record: Attachment, pod: Pod): void {
-    if ((this.#vouched.get(pod) ?? record.sandboxId) !== record.sandboxId) return
-    this.#vouched.set(pod, record.sandboxId)
-    this.#owners.set(record, pod.uid)
+  #guess(record: Attachment, pod: Pod): void {
     this.#witnessed.add(pod.uid)
+    this.#nameless.guess(record, pod)
   }
 
   #unlist(uid: string): void {

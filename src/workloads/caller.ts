@@ -8,7 +8,7 @@ export interface Verdict {
   /** The pod, if one is named at all. */
   readonly uid?: string
   /** The sandbox, if the runtime has a record of one. It may be known before its pod is. */
-  readonly sandboxId?: string
+  readonly sandboxId?: string | undefined
   /** That pod may have lost its address to one that the API has not caught up with. */
   readonly doubtful?: boolean
   /** Waiting will not change it. A new connection may. */

@@ -1,4 +1,3 @@
-import { existsSync } from 'node:fs'
 import { type Cancel, type Clock, SECOND } from '../core/clock.ts'
 import { Failure, codeOf, messageOf } from '../core/failure.ts'
 import type { Attachment, Witness } from '../core/identity.ts'
@@ -6,6 +5,7 @@ import { Listeners } from '../core/listeners.ts'
 import type { Log } from '../core/telemetry.ts'
 import { parseCniFile } from './cni-file.ts'
 import { type Folder, type Stats, diskFolder } from './folder.ts'
+import { type Links, isPlugged, kernelLinks } from './links.ts'
 
 export interface CniCacheOptions {
   readonly folder: string
@@ -13,8 +13,8 @@ export interface CniCacheOptions {
   readonly log: Log
   /** The way to the folder's files. The disk unless given. */
   readonly access?: Folder
-  /** Whether the node has this network interface. The kernel is asked unless given. */
-  readonly hasLink?: (name: string) => boolean
+  /** The kernel is asked unless given. */
+  readonly links?: () => Links
 }
 
 interface FileState {
@@ -34,11 +34,12 @@ const POLLS_PER_SCAN = 10
 // Further than any two dates are apart.
 const LONG_AGO_MS = 2 ** 42
 
-const kernelHasLink = (name: string): boolean => existsSync(`/sys/class/net/${name}`)
 const stampOf = (stats: Stats): string => `${stats.ino} ${stats.size} ${stats.ctimeMs}`
 
 /** The container runtime's CNI result cache, read-only. Its files may hold secrets and are never logged. */
 export class CniCache implements Witness {
+  blind = false
+
   readonly #options: CniCacheOptions
   readonly #access: Folder
   readonly #listeners = new Listeners()
@@ -84,22 +85,25 @@ export class CniCache implements Witness {
 
   /** One stat when nothing has changed. */
   refresh(force = false): void {
-    const before = this.#attachments
+    const [attachments, blind] = [this.#attachments, this.blind]
     try {
       const folder = this.#access.stat()
-      if (force || this.#outdated(folder)) this.#scan(folder)
+      if (folder === undefined && this.#folder !== undefined) this.#loseSight('ENOENT')
+      else if (force || blind || this.#outdated(folder)) this.#scan(folder)
     } catch (error) {
-      // An outdated view could name an address's previous owner, so none is safer.
-      this.#options.log.warn({ reason: codeOf(error) }, 'the CNI cache cannot be read')
-      this.#racyUntil ??= 0
-      if (before.length > 0) this.#attachments = []
+      this.#loseSight(codeOf(error))
     }
-    if (this.#attachments !== before) this.#listeners.notify()
+    if (this.#attachments !== attachments || this.blind !== blind) this.#listeners.notify()
   }
 
   close(): void {
     this.#cancelPoll()
     this.#stopWatching?.()
+  }
+
+  #loseSight(reason: string | undefined): void {
+    this.#options.log.warn({ reason }, 'the CNI cache cannot be read')
+    this.blind = true
   }
 
   #outdated(folder: Stats | undefined): boolean {
@@ -136,12 +140,14 @@ export class CniCache implements Witness {
       else changed.push([name, stats])
     }
     const orderOf = this.#ordering(changed.map(([, stats]) => stats))
+    const found = new Map<string, FileState>()
     for (const [name, stats] of changed) {
-      files.set(name, { stamp: stampOf(stats), content: this.#read(name, stats, orderOf(stats)) })
+      const file = { stamp: stampOf(stats), content: this.#read(name, stats, orderOf(stats)) }
+      ;(file.content === this.#files.get(name)?.content ? files : found).set(name, file)
     }
+    for (const [name, file] of this.#demoteUnplugged(found)) files.set(name, file)
 
-    // Sandboxes that came while the folder was followed are ordered by that, and need no more.
-    if (this.#files.size === 0) this.#demoteUnplugged(files)
+    this.blind = false
     this.#files = files
     this.#partial = [...files].flatMap(([name, { content }]) => (content === 'partial' ? name : []))
     const attachments = [...files.values()].flatMap(({ content }) =>
@@ -171,20 +177,20 @@ export class CniCache implements Witness {
   }
 
   /**
-   * Dates mislead if the clock was wrong during a reboot, but a sandbox whose veth is gone has surely ended.
-   * It counts only if some other record's interfaces are all there, since they need not be visible from here.
+   * Dates alone order records that are found together, and a clock that was set back between them misleads.
+   * But a sandbox whose veth is gone has surely ended, provided that veths can be seen from here at all.
    */
-  #demoteUnplugged(files: Map<string, FileState>): void {
-    const { hasLink = kernelHasLink } = this.#options
-    const linked = [...files].flatMap(([name, { stamp, content }]) =>
-      typeof content === 'object' && content.hostInterfaces.length > 0
-        ? { name, stamp, content, plugged: content.hostInterfaces.every(hasLink) }
-        : [],
+  #demoteUnplugged(found: Map<string, FileState>): Map<string, FileState> {
+    const linked = [...found].flatMap(([name, { stamp, content }]) =>
+      typeof content === 'object' && content.hostInterfaces.length > 0 ? { name, stamp, content } : [],
     )
-    if (!linked.some(({ plugged }) => plugged)) return
-    for (const { name, stamp, content, plugged } of linked) {
-      if (!plugged) files.set(name, { stamp, content: { ...content, order: content.order - LONG_AGO_MS } })
-    }
+    if (linked.length < 2) return found
+    const links = (this.#options.links ?? kernelLinks)()
+    const unplugged = linked.filter(({ content }) => !isPlugged(content, links))
+    if (unplugged.length === linked.length) return found
+    for (const { name, stamp, content } of unplugged)
+      found.set(name, { stamp, content: { ...content, order: content.order - LONG_AGO_MS } })
+    return found
   }
 
   #read(name: string, stats: Stats, order: number): FileState['content'] {

@@ -5,14 +5,17 @@ import { Listeners } from '../core/listeners.ts'
 import type { Metrics } from '../core/telemetry.ts'
 import { type Pod, type Workload, fullName } from '../core/workload.ts'
 import { Accounts, type FollowAccount } from './accounts.ts'
-import { AddressBook } from './address-book.ts'
+import { AddressBook, type Claim } from './address-book.ts'
 import { PinnedCaller, type Verdict } from './caller.ts'
+import { NamelessRecords, type ReadPod } from './nameless-records.ts'
 
 export interface DirectoryOptions {
   readonly followAccount: FollowAccount
   readonly clock: Clock
   readonly metrics: Metrics
   readonly witness?: Witness | undefined
+  /** Without it, a record that has no UID names nobody. */
+  readonly readPod?: ReadPod
   /** Finds the UID of the pod that owns a socket on the node itself. Without it, host-network pods get no token. */
   readonly hostCallers?: ((connection: Connection) => Promise<string | undefined>) | undefined
 }
@@ -30,12 +33,18 @@ const ACCOUNTS_POLL_MS = 10
 
 const wait = (why: string): Verdict => ({ outcome: { kind: 'unavailable', why } })
 const deny = (why: string): Verdict => ({ outcome: { kind: 'denied', why } })
+const BLIND: Verdict = {
+  final: true,
+  ...wait(
+    'the folder of --cni-cache has gone or cannot be read; restore it, or restart the daemon to do without',
+  ),
+}
 
 /** The unfinished pods of this node. It is fed as a Mirror, and says who is behind a connection. */
 export class PodDirectory implements Identifier, Mirror<Pod> {
   readonly #options: DirectoryOptions
   readonly #residents = new Map<string, Resident>()
-  readonly #addresses = new AddressBook()
+  readonly #addresses: AddressBook
   readonly #accounts: Accounts
   readonly #listeners = new Listeners()
   #observer: WorkloadObserver | undefined
@@ -45,14 +54,17 @@ export class PodDirectory implements Identifier, Mirror<Pod> {
 
   constructor(options: DirectoryOptions) {
     this.#options = options
-    const { witness, metrics } = options
+    const { witness, clock, metrics, readPod = () => () => {} } = options
+    this.#addresses = new AddressBook(new NamelessRecords(clock, readPod, () => this.#changed()))
     this.#accounts = new Accounts(options.followAccount, (podUids) => {
       for (const uid of podUids) this.#link(uid)
       this.#changed()
     })
     if (witness !== undefined) {
+      let followed = false
       const record = (): void => {
-        this.#addresses.record(witness.attachments(), this.#current)
+        this.#addresses.record(witness.attachments(), followed)
+        followed = !witness.blind
         this.#changed()
       }
       witness.onChange(record)
@@ -61,7 +73,7 @@ export class PodDirectory implements Identifier, Mirror<Pod> {
     metrics.gauge('podmint_pods', 'Unfinished pods on this node.', () => this.#residents.size)
     metrics.gauge('podmint_service_accounts', 'ServiceAccounts being watched.', () => this.#accounts.size)
     metrics.gauge('podmint_pod_watch_up', "1 while this node's pods are being followed.", () =>
-      Number(this.#current),
+      Number(this.#listed && this.#lost === undefined),
     )
     metrics.gauge(
       'podmint_unwitnessed_pods',
@@ -76,10 +88,6 @@ export class PodDirectory implements Identifier, Mirror<Pod> {
 
   get unwitnessed(): number {
     return this.#addresses.countUnwitnessed()
-  }
-
-  get #current(): boolean {
-    return this.#listed && this.#lost === undefined
   }
 
   get #trouble(): string {
@@ -111,7 +119,8 @@ export class PodDirectory implements Identifier, Mirror<Pod> {
     ) {
       return new PinnedCaller(this.#judgeByOwner(hostCallers(connection)), this, clock)
     }
-    return new PinnedCaller(() => this.#judge(address), this, clock)
+    // Whatever the folder says later may be of the address's next owner.
+    return new PinnedCaller(witness?.blind ? () => BLIND : () => this.#judge(address), this, clock)
   }
 
   replace(pods: readonly Pod[]): void {
@@ -177,7 +186,7 @@ export class PodDirectory implements Identifier, Mirror<Pod> {
     const resident = this.#residents.get(uid)
     if (resident === undefined) return
     this.#residents.delete(uid)
-    this.#addresses.remove(uid)
+    this.#addresses.remove(resident.pod)
     this.#accounts.release(resident.pod)
     this.#observer?.left(uid)
   }
@@ -200,23 +209,28 @@ export class PodDirectory implements Identifier, Mirror<Pod> {
   }
 
   #judge(address: string): Verdict {
+    if (this.#options.witness?.blind) return BLIND
     const claim = this.#addresses.claimOn(address)
+    return {
+      ...this.#judgeClaim(claim, address),
+      sandboxId: 'sandboxId' in claim ? claim.sandboxId : undefined,
+    }
+  }
+
+  #judgeClaim(claim: Claim, address: string): Verdict {
     const lost = this.#lost
     const trouble = this.#trouble
     switch (claim.by) {
       case 'witness':
-        return { ...this.#judgePod(claim.uid), sandboxId: claim.sandboxId }
+        return this.#judgePod(claim.uid)
       case 'nameless':
-        return {
-          sandboxId: claim.sandboxId,
-          ...wait(
-            `the CNI cache has no pod UID for ${address}, and the API server has not confirmed its pod${trouble}; try again shortly`,
-          ),
-        }
+        return wait(
+          `the CNI cache has no pod UID for ${address}, and the API server has not confirmed its pod${trouble}; try again shortly`,
+        )
       case 'former':
         return wait(
           `the CNI cache no longer has the pod that the API server shows at ${address}${trouble}; ` +
-            'try again shortly, and check that the folder of --cni-cache is there and can be read',
+            "try again shortly, and check that --cni-cache is still the runtime's folder",
         )
       case 'api':
         if (lost !== undefined && this.#options.clock.now() - lost.since > TRUST_MS) {

@@ -32,12 +32,20 @@ export class Sandboxes {
         attachment.addresses.every((address) => among(byAddress.get(address)))
       if (!current) this.#stale.add(attachment)
     }
-    const counts = (attachment: Attachment): boolean => !this.#stale.has(attachment)
-    this.#byAddress = new Map([...byAddress].map(([address, newest]) => [address, newest.filter(counts)]))
+    this.#byAddress = byAddress
+  }
+
+  counts(attachment: Attachment): boolean {
+    return !this.#stale.has(attachment)
   }
 
   /** The records that count for an address: several only if they are equally new. */
   at(address: string): readonly Attachment[] {
-    return this.#byAddress.get(address) ?? []
+    return this.#byAddress.get(address)?.filter((record) => this.counts(record)) ?? []
+  }
+
+  /** The last sandbox that had this address, even if its record is stale. */
+  lastAt(address: string): string | undefined {
+    return this.#byAddress.get(address)?.[0]?.sandboxId
   }
 }

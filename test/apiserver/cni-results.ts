@@ -7,9 +7,13 @@ export function cniResults(folder: string) {
   return {
     flag: `--cni-cache=${folder}`,
     /** Gives the function that tears the pod's network down again. */
-    attach({ metadata: { namespace, name, uid } }: any, address: string) {
+    attach({ metadata: { namespace, name, uid } }: any, address: string, { withUid = true } = {}) {
       const file = join(folder, `pods-${uid}-eth0`)
-      const cniArgs = Object.entries({ K8S_POD_NAMESPACE: namespace, K8S_POD_NAME: name, K8S_POD_UID: uid })
+      const cniArgs = Object.entries({
+        K8S_POD_NAMESPACE: namespace,
+        K8S_POD_NAME: name,
+        K8S_POD_UID: withUid ? uid : undefined,
+      })
       const result = { ips: [{ address: `${address}/8` }] }
       writeFileSync(
         file,

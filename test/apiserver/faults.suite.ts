@@ -28,7 +28,7 @@ async function startNode(t: Test) {
   cni.attach(steady, STEADY)
   const detach = cni.attach(old, REUSED)
   const handOverAddress = () => (detach(), cni.attach(newcomer, REUSED))
-  return { api, cniFlag: cni.flag, handOverAddress }
+  return { api, cni, cniFlag: cni.flag, handOverAddress }
 }
 
 /** Asks for a held token all through the test, which fails if one answer is not that token. */
@@ -154,6 +154,23 @@ void t.test(
     await checkAnswers()
   },
 )
+
+void t.test('a record without a UID gives the identity of its own pod, not of a namesake', async (t) => {
+  const { api, cni, cniFlag } = await startNode(t)
+  const [address, withoutUid] = ['127.0.0.14', { withUid: false }]
+  const first = await api.pod('app/db-0', 'old', [])
+  const daemon = await startDaemon(t, api, cniFlag)
+  const detach = cni.attach(first, address, withoutUid)
+  t.has(await daemon.token(address), { serviceAccount: 'old' }, 'before the API has the address')
+
+  daemon.child.kill('SIGSTOP')
+  await api.remove('pods', 'app/db-0')
+  detach()
+  cni.attach(await api.pod('app/db-0', 'new', [address]), address, withoutUid)
+  const asked = daemon.token(address)
+  daemon.child.kill('SIGCONT')
+  t.has(await asked, { serviceAccount: 'new' })
+})
 
 void t.test('the STS and the daemon end', async (t) => {
   const { api, cniFlag, handOverAddress } = await startNode(t)

@@ -15,6 +15,7 @@ import { once } from 'node:events'
 import { existsSync, mkdirSync, symlinkSync, writeFileSync } from 'node:fs'
 import { createServer } from 'node:net'
 import t, { type Test } from 'tap'
+import { kernelLinks } from '../../src/workloads/links.ts'
 import { NODE, startFakeApi } from '../support/fake-api.ts'
 import { ACCOUNT_PATH, get, serve } from '../support/http.ts'
 import { PODMINT, runPodmint, spawnPodmint, startPodmint } from '../support/podmint.ts'
@@ -287,6 +288,18 @@ await test('no request fails through upgrades, or through a rollback', async (t)
   t.match(await state(), `${LISTENER[4]}:988`)
   const counts = await Promise.all(loops.map((finish) => finish()))
   t.strictSame(counts.map(Object.keys), [['app/routed'], ['app/bridged']], JSON.stringify(counts))
+})
+
+await test("the kernel's links are read with the single addresses that are routed to them", async (t) => {
+  const routes = (verb: string) =>
+    sh(`for to in 10.0.7.1 fd00:7::1; do ip route ${verb} $to dev ${routed.link}; done`)
+  await routes('add')
+  const links = kernelLinks()
+  await routes('delete')
+  t.strictSame(
+    [routed.link, bridged.link, 'cni0', 'missing'].map((name) => links.get(name)),
+    [['10.0.7.1', 'fd00:7::1'], [], [], undefined],
+  )
 })
 
 await test('kind 9: liveness answers with the cap full and every upstream down', async (t) => {

@@ -94,6 +94,7 @@ export class ApiServer {
   clientFor(recipient: Recipient) {
     const request = (path: string, { body, signal }: KubeRequest = {}): Promise<KubeReply<any>> => {
       if (body !== undefined) return this.#issue(recipient, path.split('/').at(-2)!, body, signal!)
+      if (/namespaces.*\/pods\?/.test(path)) return this.#readPod(topicOf(path), signal!)
       const topic = topicOf(path)
       // The list is as of now, and may be late in arriving.
       const items = [...(this.#objects.get(topic)?.values() ?? [])]
@@ -161,6 +162,16 @@ export class ApiServer {
       failed()
       throw error
     }
+  }
+
+  #readPod(name: string, signal: AbortSignal) {
+    const items = [this.get('pods', name) ?? []].flat()
+    const body = { metadata: { resourceVersion: String(this.#version) }, items }
+    return this.#answer(
+      signal,
+      () => {},
+      () => ({ ok: true, status: 200, body }),
+    )
   }
 
   #issue(recipient: Recipient, accountName: string, { spec }: any, signal: AbortSignal) {

@@ -8,7 +8,7 @@ import type { Workload } from '../../src/core/workload.ts'
 import { GoogleExchanger } from '../../src/google/exchanger.ts'
 import { OwnNode } from '../../src/kube/own-node.ts'
 import { TokenRequester } from '../../src/kube/token-request.ts'
-import { watchAccount, watchPods } from '../../src/kube/watches.ts'
+import { readPod, watchAccount, watchPods } from '../../src/kube/watches.ts'
 import { refusalFor } from '../../src/metadata/answer.ts'
 import { Place } from '../../src/metadata/place.ts'
 import { Routes } from '../../src/metadata/routes.ts'
@@ -29,9 +29,16 @@ export function startDaemon({ world, api, google, node, tokenCache }: Scene, ora
   const metrics = new Gauges()
   const client = api.clientFor(oracle)
   const watching = { client, clock, random, onFailure: ignore }
-  const witness = new CniCache({ folder: '/results', access: node.folder, clock, log })
+  const witness = new CniCache({
+    folder: '/results',
+    access: node.folder,
+    links: () => node.links(),
+    clock,
+    log,
+  })
   const directory = new PodDirectory({
     followAccount: (account, mirror) => watchAccount(watching, account, mirror),
+    readPod: (name, onRead) => readPod(watching, name, onRead),
     witness,
     clock,
     metrics,

@@ -149,7 +149,6 @@ class Episode {
     if (reboot) for (const pod of node.pods) node.remakeSandbox(pod, true)
     // The daemon does not start on a folder that it cannot read.
     node.setFolder('there')
-    node.forgetOrder()
     this.#start()
   }
 

@@ -34,13 +34,10 @@ export interface Sandbox {
   readonly pod: TruePod
   readonly address: string
   state: 'starting' | 'running' | 'gone'
+  readonly veth: string
   /** When its record was whole, on the scale of `World.serial()`. */
   recorded: number
   published?: boolean
-  /** A stale record had its address or its pod's name. */
-  rivalled?: boolean
-  /** The daemon may have found its record among others, with only dates to go by. */
-  foundLate?: boolean
 }
 
 export class Node {
@@ -52,6 +49,8 @@ export class Node {
   readonly #stale: Sandbox[] = []
   readonly #free = [...ADDRESSES]
   readonly #used = new Set<string>()
+  /** As with Calico: a veth is named after its pod, and has a route. Otherwise it is a new port of a bridge. */
+  readonly #routed: boolean
   /** How often the folder has gone out of reach or come back. */
   folderChanges = 0
   onRunning = (_sandbox: Sandbox) => {}
@@ -60,12 +59,19 @@ export class Node {
     this.#world = world
     this.#api = api
     this.runtime = runtime
+    this.#routed = world.chance(0.5)
     this.folder = new FakeFolder(world.clock)
     if (runtime === 'none') this.folder.state = 'missing'
   }
 
   get running() {
     return [...this.pods].flatMap(({ sandbox }) => (sandbox?.state === 'running' ? sandbox : []))
+  }
+
+  links() {
+    const plugged = [...this.pods].flatMap(({ sandbox }) => sandbox ?? [])
+    const routesOf = (name: string) => plugged.flatMap(({ veth, address }) => (veth === name ? address : []))
+    return new Map(plugged.map(({ veth }) => [veth, this.#routed ? routesOf(veth) : []]))
   }
 
   inApi({ name, uid }: TruePod) {
@@ -127,11 +133,6 @@ export class Node {
     this.#world.note(state === 'there' ? 'event: CNI folder back' : `fault: CNI folder ${state}`)
     this.folder.state = state
     this.folderChanges++
-    this.forgetOrder()
-  }
-
-  forgetOrder() {
-    for (const { sandbox } of this.pods) if (sandbox) sandbox.foundLate = true
   }
 
   #end(pod: TruePod, how: string) {
@@ -162,11 +163,13 @@ export class Node {
       const turn = chance(0.5) ? -1 : between(0, this.#free.length - 1)
       const address = pod.hostNetwork ? NODE_ADDRESS : this.#free.splice(turn, 1)[0]
       if (address === undefined) return this.#startSoon(pod)
-      const sandbox: Sandbox = { id: `sandbox-${serial()}`, pod, address, state: 'starting', recorded: 0 }
+      const id = `sandbox-${serial()}`
+      const veth = `veth-${this.#routed ? pod.name : id}`
+      const sandbox: Sandbox = { id, pod, address, veth, state: 'starting', recorded: 0 }
       pod.sandbox = sandbox
       if (this.#used.has(address)) this.#world.note('event: address reused', address)
       const uid = this.runtime === 'uid' ? pod.uid : undefined
-      const text = cniText({ id: sandbox.id, pod: `app/${pod.name}`, uid, addresses: [address] })
+      const text = cniText({ id, pod: `app/${pod.name}`, uid, veth, addresses: [address] })
       if (chance(0.5)) {
         this.#world.note('fault: CNI file partial')
         this.#write(sandbox, text.slice(0, between(0, text.length - 1)))
@@ -183,8 +186,6 @@ export class Node {
     this.#write(sandbox, text)
     sandbox.state = 'running'
     sandbox.recorded = this.#world.serial()
-    const rivals = [...this.#stale, ...this.running.filter((other) => other !== sandbox)]
-    sandbox.rivalled = rivals.some((old) => old.address === address || old.pod.name === pod.name)
     this.#world.note('event: sandbox started', `${sandbox.id} ${pod.uid} ${address}`)
     this.onRunning(sandbox)
     this.#soon(() => {
@@ -201,10 +202,8 @@ export class Node {
     if (sandbox.pod.hostNetwork || this.runtime === 'none') return
     if (text === undefined) this.folder.remove(sandbox.id)
     else this.folder.write(sandbox.id, text)
-    const lost = this.#world.chance(0.3)
-    if (lost) this.#world.note('fault: CNI folder event lost')
+    if (this.#world.chance(0.3)) this.#world.note('fault: CNI folder event lost')
     else this.folder.notify()
-    if (lost || this.folder.state !== 'there') sandbox.foundLate = true
   }
 
   #tearDown(pod: TruePod, leaveFile = this.#world.chance(0.15)) {

@@ -50,6 +50,8 @@ export class Oracle implements Recipient {
   readonly #scene: Scene
   readonly #told = new Told()
   readonly links = new Set<Link>()
+  /** Sandboxes that the daemon has once identified. */
+  readonly #known = new WeakSet<Sandbox>()
   readonly #exchanges = new WeakMap<AbortSignal, { key: string; podUid: string }>()
   /** By cache key: tokens with a lower serial number were held when a denial came. */
   readonly #deniedAt = new Map<string, number>()
@@ -132,6 +134,7 @@ export class Oracle implements Recipient {
   }
 
   taken(link: Link, uid: string) {
+    if (link.sandbox?.pod.uid === uid) this.#known.add(link.sandbox)
     link.takenAt ??= this.#scene.world.monotonic
     if ((link.takenFor ??= uid) !== uid)
       this.#scene.world.violate('one pod a connection', `it passed from ${link.takenFor} to ${uid}`)
@@ -200,15 +203,15 @@ export class Oracle implements Recipient {
     if (pod === undefined) return violate('only to a live pod')
     const owner = link.sandbox?.pod
     if (owner === undefined || owner.hostNetwork) return violate('only to its own pod')
-    if (!link.witnessed && !this.#apiMayDecide(link, pod)) violate('the API is not trusted too far')
+    const unwitnessed = node.runtime === 'none'
+    if (unwitnessed && !this.#apiMayDecide(link, pod)) violate('the API is not trusted too far')
     if (owner.uid === pod.metadata.uid) {
       const now = node.inApi(owner)
       if (now === undefined || isFinished(now)) world.note('window: the end of the pod was not delivered yet')
-    } else {
-      const window = this.#windowFor(link, link.sandbox!, pod)
-      if (window === undefined) violate('only to its own pod')
-      else world.note(`window: ${window}`)
-    }
+    } else if (!unwitnessed) violate('only to its own pod')
+    else if (link.sandbox!.state === 'gone')
+      world.note('window: no witness, and the caller had ended unidentified')
+    else world.note('window: no witness, and the API was behind')
 
     const account = this.#told.accounts.get(pod.spec!.serviceAccountName)
     const purpose = want.kind === 'id' ? want.audience : want.scopes.join(' ')
@@ -226,50 +229,26 @@ export class Oracle implements Recipient {
     return grant
   }
 
-  /** The only ways in which a caller may be taken for another pod. */
-  #windowFor(link: Link, sandbox: Sandbox, { metadata }: ApiObject) {
-    if (!link.witnessed && sandbox.state === 'gone')
-      return 'no witness, and the caller had ended unidentified'
-    if (!link.witnessed) return 'no witness, and the API was behind'
-    if (this.#isMisdated(sandbox)) return 'a stale file, and the clock set back unseen'
-    if (this.#scene.node.runtime !== 'nameless' || metadata.name !== sandbox.pod.name) return undefined
-    const otherBorn = Number(metadata.uid.split('-')[1])
-    if (otherBorn < sandbox.pod.born) return 'no UID, and the end of a namesake was not delivered yet'
-    if (sandbox.foundLate || sandbox.recorded > otherBorn)
-      return 'no UID, and a namesake deleted by force ran on'
-    return undefined
-  }
-
-  #isMisdated({ rivalled, foundLate }: Sandbox) {
-    return this.#scene.world.wasSetBack && rivalled && foundLate
-  }
-
   /** With no witness, the delivered API must show that pod alone at the address, lately and past the hold. */
   #apiMayDecide(link: Link, pod: ApiObject) {
-    const { node, world } = this.#scene
-    // The folder has been back since, and named the pod, or the next one at its address.
-    const isNamed = pod.metadata.uid === link.sandbox?.pod.uid || link.sandbox?.state === 'gone'
-    if (node.folderChanges !== link.folderChanges && isNamed) return true
+    const { world } = this.#scene
     const [first, ...others] = this.#told.at(link.address)
     const now = world.clock.now()
     if (now - (this.#told.downSince ?? now) > TRUST_MS) return false
-    // Pods that had a file before the folder went have no claim, and cast no doubt.
-    if (node.runtime !== 'none') return pod.status?.podIP === link.address
     return first === pod && others.length === 0 && (link.undoubted || now - link.openedAt >= HOLD_MS)
   }
 
   /** The caller's account, if the daemon has been given all that it needs to know the caller. */
   #accountIfKnowable(link: Link) {
-    const { node } = this.#scene
+    const { node, world } = this.#scene
     const { sandbox, address } = link
     if (sandbox?.state !== 'running' || sandbox.pod.hostNetwork) return undefined
     const pod = this.#told.pods.get(sandbox.pod.uid)
     const shown = sandbox.published && pod === node.inApi(sandbox.pod) && this.#told.downSince === undefined
-    const witnessed =
-      link.witnessed && link.folderChanges === node.folderChanges && !this.#isMisdated(sandbox)
+    const witnessed = link.witnessed && link.folderChanges === node.folderChanges
     const knowable = {
       uid: witnessed,
-      nameless: witnessed && shown && !sandbox.pod.ending,
+      nameless: witnessed && (this.#known.has(sandbox) || (shown && this.#isHealthy(world.monotonic))),
       none: shown && this.#told.at(address).length === 1,
     }[node.runtime]
     return pod && knowable ? this.#told.accounts.get(sandbox.pod.account) : undefined

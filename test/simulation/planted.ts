@@ -56,11 +56,17 @@ const BUGS: Bug[] = [
     runtime: 'none',
   },
   {
-    what: 'a file without a UID is not matched again after a new sandbox',
-    file: 'workloads/address-book.ts',
-    right: "isNew || pod.phase === 'live'",
-    wrong: '!this.#witnessed.has(pod.uid)',
+    what: 'a file without a UID is matched on the word of a late watch',
+    file: 'workloads/nameless-records.ts',
+    right: 'pod?.uid === uid',
+    wrong: 'true',
     runtime: 'nameless',
+  },
+  {
+    what: 'the API is believed while the CNI cache cannot be read',
+    file: 'workloads/cni-cache.ts',
+    right: 'this.blind = true',
+    wrong: 'this.#attachments = []',
   },
   {
     what: 'a ServiceAccount is watched for good',

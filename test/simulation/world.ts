@@ -21,7 +21,6 @@ export class World {
   violation: Violation | undefined
   /** How often the wall clock has been moved. */
   clockSteps = 0
-  wasSetBack = false
   #state: number
   #stepped = 0
   #slept = 0
@@ -60,7 +59,6 @@ export class World {
     this.clock.step(ms)
     this.#stepped += ms
     if (asleep) this.#slept += ms
-    this.wasSetBack ||= ms < 0
     this.clockSteps++
     // Two steps that cancel out between two readings cannot be seen by any program.
     this.clock.now()

@@ -9,10 +9,11 @@ export interface Sandbox {
   uid?: string | undefined
   addresses: readonly string[]
   ifName?: string
+  veth?: string
 }
 
 /** A file of the CNI result cache, in the shape that containerd leaves. */
-export function cniRecord({ id, pod, uid, addresses, ifName = 'eth0' }: Sandbox) {
+export function cniRecord({ id, pod, uid, addresses, ifName = 'eth0', veth = `veth-${id}` }: Sandbox) {
   const [namespace, name] = pod.split('/')
   return {
     kind: 'cniCacheV1',
@@ -27,10 +28,7 @@ export function cniRecord({ id, pod, uid, addresses, ifName = 'eth0' }: Sandbox)
     ],
     result: {
       cniVersion: '1.0.0',
-      interfaces: [
-        { name: `veth-${id}` },
-        { name: ifName, mac: '02:00:00:00:00:01', sandbox: '/run/netns/x' },
-      ],
+      interfaces: [{ name: veth }, { name: ifName, mac: '02:00:00:00:00:01', sandbox: '/run/netns/x' }],
       ips: addresses.map((address) => ({ address: `${address}/24`, interface: 1 })),
     },
   }

@@ -33,7 +33,9 @@ export class Rig {
   readonly clock = new FakeClock(1_800_000_000_000)
   readonly folder = new FakeFolder(this.clock)
   /** The node's network interfaces. None is visible unless a test says so. */
-  readonly links = new Set<string>()
+  readonly links = new Map<string, string[]>()
+  /** The pods that the API server has, if the watch is behind. */
+  inApi: Pod[] | undefined
   readonly log = recordingLog()
   readonly gauges = new Gauges()
   readonly followed = new Map<string, Mirror<ServiceAccount>>()
@@ -41,6 +43,7 @@ export class Rig {
   accountsAnswer = true
   /** What the observer heard. */
   readonly heard: string[] = []
+  readonly #told: Pod[] = []
   directory!: PodDirectory
   cache: CniCache | undefined
 
@@ -53,7 +56,7 @@ export class Rig {
       access: this.folder,
       clock,
       log,
-      hasLink: (name) => this.links.has(name),
+      links: () => this.links,
     })
     this.directory = new PodDirectory({
       clock,
@@ -65,14 +68,26 @@ export class Rig {
         if (this.accountsAnswer) mirror.replace([account(named.name)])
         return () => void this.followed.delete(named.name)
       },
+      readPod: ({ name }, onRead) =>
+        clock.after(0, () => onRead((this.inApi ?? this.#told).findLast((known) => known.name === name))),
       ...options,
     })
     this.directory.observe({
       arrived: (workload) => this.heard.push(`arrived ${fullName(workload.pod)}`),
       left: (uid) => this.heard.push(`left ${uid}`),
     })
-    this.directory.replace(pods)
+    this.list(pods)
     return this
+  }
+
+  list(pods: Pod[]) {
+    this.#told.push(...pods)
+    this.directory.replace(pods)
+  }
+
+  put(changed: Pod) {
+    this.#told.push(changed)
+    this.directory.put(changed)
   }
 
   /** Writes a sandbox's file a moment after the last, with no event. */

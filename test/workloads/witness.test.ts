@@ -21,14 +21,14 @@ await t.test('kind 1: the witness identifies a first request before the API has 
   await rig.record('s1', 'a', X)
   t.same(await rig.ask(X), atOnce('a'), 'with no event from the folder')
   await rig.record('s2', 'b', Y)
-  t.same(await rig.ask(Y, () => rig.directory.put(pod('b'))), { uid: 'b', heldMs: 500 }, 'or even the pod')
+  t.same(await rig.ask(Y, () => rig.put(pod('b'))), { uid: 'b', heldMs: 500 }, 'or even the pod')
 })
 
 await t.test('kind 2: the witness outranks an API that still shows the old owner', async (t) => {
   const rig = new Rig().start([pod('old', X)])
   await rig.record('s1', 'new', X)
   t.match(await rig.ask(X), heldAndRefused(/no live pod with the caller's UID new/))
-  rig.directory.put(pod('new'))
+  rig.put(pod('new'))
   t.same(await rig.ask(X), atOnce('new'))
 })
 
@@ -46,7 +46,7 @@ await t.test('nor does it count if the file came and went before a late watch sh
   await rig.record('s1', 'a', X)
   rig.folder.notify()
   rig.folder.remove('s1')
-  rig.directory.put(pod('a', X))
+  rig.put(pod('a', X))
   t.match(await rig.ask(X), heldAndRefused(/the CNI cache no longer has the pod/))
 })
 
@@ -118,7 +118,7 @@ await t.test('after a reboot with the clock set back, a stale file does not win 
   await rig.record('s2', 'b', X)
   rig.start([pod('a', X), pod('b')])
   t.match(await rig.ask(X), heldAndRefused(/more than one live pod/))
-  rig.directory.replace([pod('a', Y), pod('b', X)])
+  rig.list([pod('a', Y), pod('b', X)])
   t.same([await rig.ask(X), await rig.ask(Y)], [atOnce('b'), atOnce('a')])
 })
 
@@ -131,11 +131,37 @@ await t.test(
     await rig.record('s1', 'a', Y)
     await rig.record('s2', 'b', X)
     rig.clock.step(2 * HOUR)
-    rig.links.add('veth-s1').add('veth-s2')
+    rig.links.set('veth-s1', []).set('veth-s2', [])
     rig.start([pod('a', Y), pod('b', X)])
     t.same([await rig.ask(X), await rig.ask(Y)], [atOnce('b'), atOnce('a')])
   },
 )
+
+await t.test('so does one whose veth has been made again for another address', async (t) => {
+  const rig = new Rig()
+  await rig.record('before-reboot', 'a', X, { veth: 'cali-a' })
+  rig.clock.step(-HOUR)
+  await rig.record('s1', 'a', Y, { veth: 'cali-a' })
+  await rig.record('s2', 'b', X, { veth: 'cali-b' })
+  rig.clock.step(2 * HOUR)
+  rig.links.set('cali-a', [Y]).set('cali-b', [X])
+  rig.start([pod('a', X), pod('b')])
+  t.same([await rig.ask(X), await rig.ask(Y)], [atOnce('b'), atOnce('a')])
+})
+
+await t.test('and one that a running daemon finds together with its successor', async (t) => {
+  const rig = new Rig()
+  await rig.record('s0', 'c', Y)
+  rig.start([pod('a', X), pod('b')])
+  rig.folder.state = 'unreadable'
+  await rig.record('s1', 'a', X)
+  rig.clock.step(-HOUR)
+  await rig.record('s2', 'b', X)
+  rig.clock.step(2 * HOUR)
+  rig.links.set('veth-s2', [])
+  rig.folder.state = 'there'
+  t.same(await rig.ask(X), atOnce('b'))
+})
 
 await t.test('equally new files decide nothing, so the API settles which pod is live', async (t) => {
   const rig = new Rig()
@@ -178,28 +204,48 @@ await t.test('a file without a UID is of the pod of that name that was waiting f
 await t.test('a file without a UID waits for the API if it came before its pod was known', async (t) => {
   const rig = new Rig().start([pod('old', X)])
   await rig.record('s1', '', X, nameless)
-  rig.directory.put(db('first'))
+  rig.put(db('first'))
   t.match(await rig.ask(X), heldAndRefused(/has no pod UID for 10.0.0.5/))
-  t.same(await rig.ask(X, () => rig.directory.put(db('first', X))), { uid: 'first', heldMs: 500 })
+  t.same(await rig.ask(X, () => rig.put(db('first', X))), { uid: 'first', heldMs: 500 })
 })
 
-await t.test('a file without a UID is not taken for a predecessor with its name and address', async (t) => {
-  for (const [phase, hadFile] of [
-    ['live', true],
-    ['terminating', true],
-    ['terminating', false],
-  ] as const) {
-    const rig = new Rig()
-    if (hadFile) await rig.record('s1', '', X, nameless)
-    rig.start([db('first', X, { phase })])
-    rig.folder.remove('s1')
-    await rig.record('s2', '', X, nameless)
+await t.test(
+  'a file without a UID is not taken for a predecessor whose end the watch has yet to deliver',
+  async (t) => {
+    for (const first of [db('first'), db('first', X), db('first', X, { phase: 'terminating' })]) {
+      const rig = new Rig().start([first])
+      rig.inApi = [db('second')]
+      await rig.record('s2', '', X, nameless)
+      t.match(await rig.ask(X), heldAndRefused(/has no pod UID/))
+      rig.put(db('first', X))
+      t.match(await rig.ask(X), heldAndRefused(/has no pod UID/))
+      rig.list([db('second', X)])
+      t.same(await rig.ask(X), atOnce('second'))
+    }
+  },
+)
+
+await t.test(
+  'nor for the successor of a pod that was deleted by force while its sandbox started',
+  async (t) => {
+    const rig = new Rig().start([db('first')])
+    rig.list([db('second')])
+    await rig.record('s1', '', X, nameless)
     t.match(await rig.ask(X), heldAndRefused(/has no pod UID/))
-    rig.directory.put(db('first', X, { phase: 'terminating' }))
-    t.match(await rig.ask(X), heldAndRefused(/has no pod UID/))
-    rig.directory.replace([db('second', X)])
-    t.same(await rig.ask(X), atOnce('second'))
-  }
+    await rig.record('s2', '', Y, nameless)
+    t.same(await rig.ask(Y, () => rig.put(db('second', Y))), { uid: 'second', heldMs: 500 })
+    t.match(await rig.ask(X), { kind: 'unavailable' })
+  },
+)
+
+await t.test('a connection from a sandbox whose record was outranked does not pass on', async (t) => {
+  const rig = new Rig().start([pod('a'), pod('b')])
+  await rig.record('s1', 'a', X)
+  await rig.record('s2', 'a', Y)
+  const caller = rig.open(X)
+  await rig.record('s3', 'b', X)
+  t.same(await rig.ask(X), atOnce('b'))
+  t.match(await rig.ask(caller), { kind: 'unavailable', why: /connect again/ })
 })
 
 await t.test(
@@ -209,18 +255,26 @@ await t.test(
     await rig.record('s1', 'a', X, { uid: undefined })
     rig.cache!.refresh()
     rig.folder.state = 'unreadable'
-    rig.directory.replace([pod('a', X)])
+    rig.list([pod('a', X)])
     rig.folder.state = 'there'
     t.same(await rig.ask(X), atOnce('a'))
   },
 )
 
-await t.test('a file without a UID is not guessed at while the pod watch is down', async (t) => {
-  const rig = new Rig().start([db('first')])
-  rig.directory.lost(rig.clock.now(), 'timed out')
-  await rig.record('s1', '', X, nameless)
-  t.match(await rig.ask(X), heldAndRefused(/has no pod UID.*the pod watch is down/))
-})
+await t.test(
+  'a file without a UID names nobody until the API server answers, and is let go with its question',
+  async (t) => {
+    let open = 0
+    const rig = new Rig().start([db('first')], { readPod: () => (open++, () => open--) })
+    await rig.record('s1', '', X, nameless)
+    t.match(await rig.ask(X), heldAndRefused(/has no pod UID/))
+    rig.put(db('first', X))
+    t.equal(open, 1)
+    rig.folder.remove('s1')
+    rig.folder.notify()
+    t.equal(open, 0)
+  },
+)
 
 await t.test('a pod whose files have no UID is served again after its sandbox is remade', async (t) => {
   const rig = new Rig()
@@ -228,7 +282,7 @@ await t.test('a pod whose files have no UID is served again after its sandbox is
   rig.start([db('first', X)])
   for (const id of ['elsewhere', 'same-address']) {
     await rig.record(id, '', Y, nameless)
-    t.same(await rig.ask(Y, () => rig.directory.put(db('first', Y))), { uid: 'first', heldMs: 500 })
+    t.same(await rig.ask(Y), atOnce('first'))
   }
 })
 
@@ -236,7 +290,7 @@ await t.test('kind 2: a connection from a sandbox whose pod was never known does
   const rig = new Rig().start()
   await rig.record('s1', '', X, nameless)
   const caller = rig.open(X)
-  rig.directory.put(pod('new'))
+  rig.put(pod('new'))
   rig.folder.remove('s1')
   await rig.record('s2', 'new', X)
   t.same(await rig.ask(X), atOnce('new'))
@@ -258,16 +312,21 @@ await t.test('a folder that appears later is used, and its absence is reported t
 
 for (const state of ['missing', 'unreadable'] as const) {
   await t.test(
-    `a folder that turns ${state} refuses its pods, and serves them once it is back`,
+    `a folder that turns ${state} refuses all pods, and serves them once it is back`,
     async (t) => {
       const rig = new Rig().start([pod('a', X), db('first', Y)])
       await rig.record('s1', 'a', X)
       await rig.record('s2', '', Y, nameless)
       t.same([await rig.ask(X), await rig.ask(Y)], [atOnce('a'), atOnce('first')])
       rig.folder.state = state
-      for (const address of [X, Y]) t.match(await rig.ask(address), heldAndRefused(/--cni-cache/))
-      t.equal(rig.log.lines.at(0)?.reason, state === 'unreadable' ? 'EACCES' : undefined)
+      rig.put(pod('never-recorded', '10.0.0.7'))
+      const opened = rig.open(X)
+      for (const address of [X, Y, '10.0.0.7'])
+        t.match(await rig.ask(address), { kind: 'unavailable', why: /--cni-cache/ })
+      t.equal(rig.log.lines.at(0)?.reason, state === 'unreadable' ? 'EACCES' : 'ENOENT')
       rig.folder.state = 'there'
+      rig.folder.notify()
+      t.match(await rig.ask(opened), { kind: 'unavailable' }, 'nobody saw who opened it')
       t.same([await rig.ask(X), await rig.ask(Y)], [atOnce('a'), atOnce('first')])
     },
   )

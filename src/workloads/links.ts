@@ -1,0 +1,37 @@
+import { existsSync, readFileSync } from 'node:fs'
+import { canonicalAddress } from '../core/address.ts'
+import type { Attachment } from '../core/identity.ts'
+
+/** The node's network interfaces, each with the single addresses that are routed to it. */
+export type Links = ReadonlyMap<string, readonly string[]>
+
+// RTF_LOCAL and RTF_ANYCAST: addresses of the node itself.
+const OWN_ADDRESS = 0x8010_0000
+
+/** The IPv6 table is missing where IPv6 is off. */
+function rowsOf(table: string): string[][] {
+  const path = `/proc/net/${table}`
+  const lines = existsSync(path) ? readFileSync(path, 'latin1').trim().split('\n') : []
+  return lines.map((line) => line.trim().split(/[\s:]+/))
+}
+
+export function kernelLinks(): Links {
+  const links = new Map(rowsOf('dev').map(([name = '']) => [name, [] as string[]]))
+  for (const [name = '', hex = '', , , , , , mask] of rowsOf('route')) {
+    if (mask === 'FFFFFFFF') links.get(name)?.push(Buffer.from(hex, 'hex').toReversed().join('.'))
+  }
+  for (const [hex = '', length, , , , , , , flags = '', name = ''] of rowsOf('ipv6_route')) {
+    if (length !== '80' || parseInt(flags, 16) & OWN_ADDRESS) continue
+    links.get(name)?.push(canonicalAddress(hex.replace(/.{4}\B/g, '$&:')) ?? '')
+  }
+  return links
+}
+
+/** Calico and AWS name a veth after its pod, so an ended sandbox's may be there again, with another address. */
+export function isPlugged({ hostInterfaces, addresses }: Attachment, links: Links): boolean {
+  const routed = hostInterfaces.flatMap((name) => links.get(name) ?? [])
+  return (
+    hostInterfaces.every((name) => links.has(name)) &&
+    (routed.length === 0 || addresses.some((address) => routed.includes(address)))
+  )
+}
