@@ -32,6 +32,7 @@ export interface Recipient {
   changed(change: Change): void
   /** The daemon has been shown that a list or watch failed. */
   failed(topic: Topic): void
+  watching(topic: Topic): void
   tokenRequested(account: string, podUid: string): void
   podGone(signal: AbortSignal): void
 }
@@ -198,6 +199,7 @@ export class ApiServer {
     const stream = new Readable({ read() {} }).on('error', () => {})
     const watch: Watch = { topic: topicOf(path), recipient, stream, backlog: [], stalled: false }
     this.watches.add(watch)
+    recipient.watching(watch.topic)
     let overdue = false
     const cancelEnd = this.#world.clock.after(Number(query.get('timeoutSeconds')) * SECOND, () => {
       overdue = true

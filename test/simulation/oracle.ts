@@ -83,6 +83,11 @@ export class Oracle implements Recipient {
     if (topic === 'pods') this.#told.downSince ??= this.#scene.world.clock.now()
   }
 
+  /** A quiet watch that is renewed just past its time resumes where it was, with no list. */
+  watching(topic: string) {
+    if (topic === 'pods') this.#told.downSince = undefined
+  }
+
   tokenRequested(account: string, podUid: string) {
     if (this.#told.pods.get(podUid)?.spec?.serviceAccountName !== account)
       this.#scene.world.violate('bound to a live pod', `a token of ${account} was bound to ${podUid}`)
