@@ -5,6 +5,7 @@ import type { Mirror } from '../core/identity.ts'
 import type { Log, Metrics } from '../core/telemetry.ts'
 import type { KubeClient } from '../kube/client.ts'
 import { OwnNode } from '../kube/own-node.ts'
+import { paced } from '../kube/paced.ts'
 import { type WatchOptions, readPod, watchAccount, watchNode, watchPods } from '../kube/watches.ts'
 import { type DirectoryOptions, PodDirectory } from '../workloads/directory.ts'
 
@@ -41,10 +42,11 @@ export function followCluster(options: ClusterOptions): ClusterView {
       log.warn({ reason: message }, 'the API server could not be followed; retrying')
     },
   }
+  const forEachPod = { ...watching, client: paced(client) }
   const directory = new PodDirectory({
     ...options,
-    followAccount: (account, mirror) => watchAccount(watching, account, mirror),
-    readPod: (name, onRead) => readPod(watching, name, onRead),
+    followAccount: (account, mirror) => watchAccount(forEachPod, account, mirror),
+    readPod: (name, onRead) => readPod(forEachPod, name, onRead),
   })
   const ownNode = new OwnNode()
   const stops: Cancel[] = []

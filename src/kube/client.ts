@@ -11,6 +11,8 @@ import { parseJsonObject, readText } from '../io/streams.ts'
 import { CredentialSource, type Credentials } from './credentials.ts'
 import { NoHttp2, Sessions } from './sessions.ts'
 
+export type Reader = Pick<KubeClient, 'request' | 'stream' | 'liveness'>
+
 type Bounded = KubeRequest & { readonly signal: AbortSignal }
 
 interface Opened {

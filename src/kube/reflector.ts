@@ -1,11 +1,11 @@
 import { type Cancel, type Clock, SECOND, backoffMs, sleep } from '../core/clock.ts'
 import { Failure, messageOf } from '../core/failure.ts'
 import type { Mirror } from '../core/identity.ts'
-import { type KubeClient, refusalOf } from './client.ts'
+import { type Reader, refusalOf } from './client.ts'
 import { type KubeObject, type WatchEvent, watchDecoder } from './watch-events.ts'
 
 export interface ReflectorOptions<O, T> {
-  readonly client: Pick<KubeClient, 'request' | 'stream' | 'liveness'>
+  readonly client: Reader
   readonly clock: Clock
   /** A collection with its selector, such as `/api/v1/pods?fieldSelector=...`. */
   readonly path: string

@@ -7,6 +7,7 @@ import type { TokenSource } from '../../src/core/tokens.ts'
 import type { Workload } from '../../src/core/workload.ts'
 import { GoogleExchanger } from '../../src/google/exchanger.ts'
 import { OwnNode } from '../../src/kube/own-node.ts'
+import { paced } from '../../src/kube/paced.ts'
 import { TokenRequester } from '../../src/kube/token-request.ts'
 import { readPod, watchAccount, watchPods } from '../../src/kube/watches.ts'
 import { refusalFor } from '../../src/metadata/answer.ts'
@@ -29,6 +30,7 @@ export function startDaemon({ world, api, google, node, tokenCache }: Scene, ora
   const metrics = new Gauges()
   const client = api.clientFor(oracle)
   const watching = { client, clock, random, onFailure: ignore }
+  const forEachPod = { ...watching, client: paced(client) }
   const witness = new CniCache({
     folder: '/results',
     access: node.folder,
@@ -37,8 +39,8 @@ export function startDaemon({ world, api, google, node, tokenCache }: Scene, ora
     log,
   })
   const directory = new PodDirectory({
-    followAccount: (account, mirror) => watchAccount(watching, account, mirror),
-    readPod: (name, onRead) => readPod(watching, name, onRead),
+    followAccount: (account, mirror) => watchAccount(forEachPod, account, mirror),
+    readPod: (name, onRead) => readPod(forEachPod, name, onRead),
     witness,
     clock,
     metrics,
