@@ -13,6 +13,9 @@ const lines = [
   'Each flag is also read from `PODMINT_<FLAG_NAME>`, such as `PODMINT_PROJECT_ID`; the command line wins. In a variable,',
   'a repeatable flag is a comma-separated list and a switch is `true` or `false`. Bad input exits 2, any other failure 1.',
   "The chart's values are in [Install](install.md#values).",
+  '',
+  'Commands that you run against a cluster follow `HTTPS_PROXY` and `NO_PROXY`, as kubectl does. `serve` and `sts` use a',
+  "proxy for the API server only if the kubeconfig's `proxy-url` names one.",
 ]
 for (const [name, { summary, load }] of Object.entries(COMMANDS)) {
   const { flags, args = {}, examples } = (await load()).command

@@ -46,6 +46,11 @@ export function retryAfterMsOf(headers: http.IncomingHttpHeaders): number | unde
   return seconds > 0 ? Math.min(seconds, 60) * SECOND : undefined
 }
 
+/** From HTTPS_PROXY and NO_PROXY. Empty for none, as always with loopback and plain HTTP. */
+export function proxyFor(url: URL): string {
+  return url.protocol !== 'https:' || isLoopback(url.hostname) ? '' : getProxyForUrl(url.href)
+}
+
 /** Honours HTTPS_PROXY and NO_PROXY; Node itself honours NODE_EXTRA_CA_CERTS. */
 export class HttpClient {
   readonly #agents = new Map<string, http.Agent>()
@@ -67,7 +72,7 @@ export class HttpClient {
 
   async #agentFor(url: URL): Promise<http.Agent> {
     if (url.protocol !== 'https:') return this.#pooled('http', () => new http.Agent(POOL))
-    const proxy = isLoopback(url.hostname) ? '' : getProxyForUrl(url.href)
+    const proxy = proxyFor(url)
     if (proxy === '') return this.#pooled('https', () => new https.Agent(POOL))
     const { HttpsProxyAgent } = await import('./proxy-agent.ts')
     return this.#pooled(proxy, () => new HttpsProxyAgent(proxy, POOL))

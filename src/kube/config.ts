@@ -3,6 +3,7 @@ import { homedir } from 'node:os'
 import { basename, delimiter, dirname, join, resolve } from 'node:path'
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js'
 import { Failure, messageOf, quotable } from '../core/failure.ts'
+import { proxyFor } from '../io/http.ts'
 import { type YamlDocument, readYamlFile } from '../io/yaml-file.ts'
 
 type Fields = Record<string, unknown>
@@ -159,5 +160,12 @@ export function userConfig(file: string | undefined): KubeConfig {
   const listed = (process.env.KUBECONFIG || join(homedir(), '.kube', 'config'))
     .split(delimiter)
     .filter(existsSync)
-  return file !== undefined || listed.length === 0 ? daemonConfig(file) : readConfig(listed, 'kubeconfig')
+  // In a pod, HTTPS_PROXY is meant for Google.
+  if (file === undefined && listed.length === 0) return daemonConfig(file)
+  const config = file === undefined ? readConfig(listed, 'kubeconfig') : daemonConfig(file)
+  config.clusters = config.clusters.map((cluster) => ({
+    ...cluster,
+    proxyUrl: cluster.proxyUrl || proxyFor(new URL(cluster.server)),
+  }))
+  return config
 }

@@ -1,7 +1,5 @@
 import { once } from 'node:events'
-import { createServer as createProxy } from 'node:http'
 import { createServer } from 'node:https'
-import { connect } from 'node:net'
 import { join } from 'node:path'
 import fc from 'fast-check'
 import { UnsecuredJWT } from 'jose'
@@ -17,6 +15,7 @@ import { serveArgs, startFakeApi } from '../support/fake-api.ts'
 import { FakeClock } from '../support/fake-clock.ts'
 import { TOKEN_PATH, get, serve } from '../support/http.ts'
 import { startPodmint } from '../support/podmint.ts'
+import { startProxy } from '../support/proxy.ts'
 
 const PROVIDER = 'projects/42/locations/global/workloadIdentityPools/pool/providers/cluster'
 const ROBOT = 'robot@demo.iam.gserviceaccount.com'
@@ -192,22 +191,10 @@ await t.test(
   async (t) => {
     const tls = await selfSigned('sts.test')
     const sts = createServer(tls, (_request, response) => response.end(JSON.stringify(FEDERATED)))
-    const tunnels: string[] = []
-    const proxy = createProxy().on('connect', (request, client) => {
-      tunnels.push(request.url!)
-      const upstream = connect(stsPort, '127.0.0.1', () => client.write('HTTP/1.1 200 OK\r\n\r\n'))
-      client
-        .on('error', () => {})
-        .pipe(upstream.on('error', () => {}))
-        .pipe(client)
-    })
-    const [stsPort, proxyPort] = await Promise.all(
-      [sts, proxy].map(async (server) => {
-        await once(server.listen(0, '127.0.0.1'), 'listening')
-        t.teardown(() => server.close().closeAllConnections())
-        return (server.address() as any).port
-      }),
-    )
+    await once(sts.listen(0, '127.0.0.1'), 'listening')
+    t.teardown(() => sts.close().closeAllConnections())
+    const stsPort = (sts.address() as any).port
+    const proxy = await startProxy(t, stsPort)
     const api = await startFakeApi(t)
     api.account('app/web')
     api.pod('app/web', 'web', '127.0.0.1')
@@ -227,7 +214,7 @@ await t.test(
       ]
       const daemon = await startPodmint(t, serveArgs(api, ...flags), {
         env: {
-          HTTPS_PROXY: `http://127.0.0.1:${proxyPort}`,
+          HTTPS_PROXY: proxy.url,
           NODE_OPTIONS: `--require="${folder}/names.cjs"`,
           ...env,
         },
@@ -244,6 +231,6 @@ await t.test(
     t.match(loopback, FEDERATED.access_token)
     t.match(exempt, FEDERATED.access_token)
     t.match(untrusted, /self-signed/)
-    t.same(tunnels, ['sts.test:443'])
+    t.same(proxy.tunnels, ['sts.test:443'])
   },
 )

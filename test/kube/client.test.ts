@@ -8,11 +8,14 @@ import t, { type Test } from 'tap'
 import { MINUTE, SECOND } from '../../src/core/clock.ts'
 import { KubeClient } from '../../src/kube/client.ts'
 import { daemonConfig } from '../../src/kube/config.ts'
+import { paced } from '../../src/kube/paced.ts'
 import { watchAccount, watchPods } from '../../src/kube/watches.ts'
 import { selfSigned } from '../support/certificate.ts'
 import { type FakeApi, NODE, startFakeApi } from '../support/fake-api.ts'
 import { FakeClock } from '../support/fake-clock.ts'
 import { serve } from '../support/http.ts'
+import { runPodmint } from '../support/podmint.ts'
+import { startProxy } from '../support/proxy.ts'
 import { until } from '../support/wait.ts'
 
 const PROBE = '/api/v1/namespaces/kube-system'
@@ -282,3 +285,47 @@ await t.test(
     await t.rejects(client.request('/never', { signal: AbortSignal.timeout(50) }), /timed out/)
   },
 )
+
+await t.test('a command reaches the cluster through HTTPS_PROXY, as kubectl does', async (t) => {
+  const tls = await selfSigned('localhost')
+  const empty = createSecureServer({ ...tls, allowHTTP1: true }, (_request, reply) =>
+    reply.end('{"items":[]}'),
+  )
+  await once(empty.listen(0, '127.0.0.1'), 'listening')
+  t.teardown(() => void empty.close())
+  const { port } = empty.address() as AddressInfo
+  const proxy = await startProxy(t, port)
+  const file = join(t.testdir(), 'kubeconfig')
+  const doctor = (server: string) => {
+    const cluster = { server, 'tls-server-name': 'localhost', 'certificate-authority-data': btoa(tls.cert) }
+    const [contexts, clusters] = [[{ name: 'c', context: { cluster: 'c' } }], [{ name: 'c', cluster }]]
+    writeFileSync(file, JSON.stringify({ 'current-context': 'c', contexts, clusters }))
+    return runPodmint(['doctor', `--kubeconfig=${file}`], { env: { HTTPS_PROXY: proxy.url } })
+  }
+  t.match(await doctor(`https://127.0.0.1:${port}`), { stdout: 'Broken: daemonset' })
+  t.same(proxy.tunnels, [], 'but not on loopback')
+  t.match(await doctor('https://0.0.0.0:1'), { stdout: 'Broken: daemonset' })
+  t.same([...new Set(proxy.tunnels)], ['0.0.0.0:1'])
+})
+
+await t.test('hundreds of accounts are read a few at a time, and all are watched', async (t) => {
+  const api = await startFakeApi(t)
+  const { client, clock } = connectTo(t, api)
+  const count = { now: 0, most: 0, watches: 0 }
+  const counted = <R>(reply: Promise<R>) => {
+    count.most = Math.max(count.most, ++count.now)
+    return reply.finally(() => count.now--)
+  }
+  const pacedClient = paced({
+    request: (path, request) => counted(client.request(path, request)),
+    stream: (path, request) => counted(client.stream(path, request)).finally(() => count.watches++),
+    liveness: () => client.liveness(),
+  })
+  const mirror = { replace() {}, put() {}, remove() {}, lost() {}, regained() {} }
+  for (let index = 0; index < 200; index++) {
+    const options = { client: pacedClient, clock, onFailure: t.error.bind(t) }
+    t.teardown(watchAccount(options, { namespace: 'app', name: `account-${index}` }, mirror))
+  }
+  await until('every watch', () => count.watches === 200)
+  t.equal(count.most, 16)
+})
