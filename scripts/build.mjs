@@ -3,6 +3,7 @@ import { execFileSync } from 'node:child_process'
 import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { createRequire } from 'node:module'
 import { basename, join } from 'node:path'
+import { setFlagsFromString } from 'node:v8'
 import { build, transform } from 'esbuild'
 import { lean } from './bundle-plugins.mjs'
 
@@ -36,13 +37,15 @@ await Promise.all(
 const notices = outputFiles.filter(({ path }) => path.endsWith('.LEGAL.txt')).map(({ text }) => text)
 writeFileSync('dist/LEGAL.txt', notices.join(''))
 
-// Loading a chunk compiles the functions that every start runs. The rest are compiled when first called.
+// Every function is compiled now rather than at its first call. V8 takes bytecode only if it was saved
+// under the flags that are in force, so the flag is put back first.
 const launcher = createRequire(import.meta.url)('../dist/podmint.js')
-for (const { path } of chunks) if (basename(path) !== 'main.js') launcher.load(`./${basename(path)}`)
+setFlagsFromString('--no-lazy')
+const scripts = chunks.map(({ path }) => [basename(path), launcher.compile(basename(path))])
+setFlagsFromString('--lazy')
 mkdirSync(launcher.bytecodeFolder)
-for (const [name, { script }] of launcher.chunks) {
+for (const [name, script] of scripts)
   writeFileSync(join(launcher.bytecodeFolder, `${name}.bin`), script.createCachedData())
-}
 
 // The library's public types name nothing outside its one file.
 const TYPES =

@@ -9,21 +9,24 @@ const { Script } = require('node:vm')
 const bytecodeFolder = path.join(__dirname, `bytecode-${process.version}-${process.platform}-${process.arch}`)
 const chunks = new Map()
 
+function compile(name) {
+  const [filename, bytecode] = [path.join(__dirname, name), path.join(bytecodeFolder, `${name}.bin`)]
+  const source = `(function (exports, require, module) {${readFileSync(filename, 'utf8')}\n})`
+  return new Script(source, {
+    filename,
+    cachedData: existsSync(bytecode) ? readFileSync(bytecode) : undefined,
+  })
+}
+
 function load(name) {
   if (!name.startsWith('./')) return require(name)
   if (!chunks.has(name)) {
-    const [filename, bytecode] = [path.join(__dirname, name), path.join(bytecodeFolder, `${name}.bin`)]
-    const source = `(function (exports, require, module) {${readFileSync(filename, 'utf8')}\n})`
-    const script = new Script(source, {
-      filename,
-      cachedData: existsSync(bytecode) ? readFileSync(bytecode) : undefined,
-    })
     const chunk = { exports: {} }
-    chunks.set(name, { chunk, script })
-    script.runInThisContext()(chunk.exports, load, chunk)
+    chunks.set(name, chunk)
+    compile(name).runInThisContext()(chunk.exports, load, chunk)
   }
-  return chunks.get(name).chunk.exports
+  return chunks.get(name).exports
 }
 
 if (require.main === module) load('./main.js')
-else module.exports = { bytecodeFolder, chunks, load }
+else module.exports = { bytecodeFolder, compile }
