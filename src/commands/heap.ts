@@ -1,3 +1,4 @@
+import { executionAsyncResource } from 'node:async_hooks'
 import { setFlagsFromString } from 'node:v8'
 
 const FLAGS = ['--semi-space-growth-factor=1', '--heap-growing-percent=20', '--no-maglev']
@@ -11,4 +12,14 @@ export function keepHeapSmall(): void {
   setImmediate(() => {
     for (const flag of FLAGS) setFlagsFromString(flag)
   })
+}
+
+const held: object[] = []
+
+/**
+ * When an idle process collects its last `nextTick` record, V8 forgets that object's shape, and builds
+ * every later one the slow way. That costs a server a fifth of its throughput, so one record is kept.
+ */
+export function keepTicksFast(): void {
+  process.nextTick(() => held.push(executionAsyncResource()))
 }
