@@ -21,7 +21,7 @@ import {
   withTeardown,
 } from './measure.ts'
 
-const ROUNDS = 7
+const ROUNDS = 16
 const REST_SECONDS = 30
 const UNGUARDED = ['--skip-guard=reverse-path', '--skip-guard=bridge-port']
 
@@ -62,11 +62,8 @@ await withTeardown(async (t) => {
   const [guarded, unguarded] = [series(), series()]
   const [readyMs, bareMs, peakMiB] = [[], [], []] as number[][]
   for (let round = 0; round < ROUNDS; round++) {
-    for (const [results, flags] of [
-      [guarded, []],
-      [unguarded, UNGUARDED],
-    ] as const) {
-      const daemon = await start(...flags)
+    for (const results of round % 2 ? [guarded, unguarded] : [unguarded, guarded]) {
+      const daemon = await start(...(results === guarded ? [] : UNGUARDED))
       if (results === guarded) readyMs.push(daemon.readyMs)
       await sh(`taskset -a -p -c ${SERVER_CORE} ${daemon.child.pid}`)
       await rate()
