@@ -59,6 +59,8 @@ await withTeardown(async (t) => {
       iamCredentialsUrl: upstream,
       dns: { mode: 'none' },
       cniCache,
+      // Only the cache tells a bridge's ports, and the daemon does not start there without them.
+      skipGuards: cniCache === '' ? [] : ['bridge-port'],
     }
     await cluster.release(values, '--wait')
     const daemons = async () => (await cluster.get('pods', '--namespace=podmint')).items.length
