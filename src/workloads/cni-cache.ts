@@ -5,7 +5,7 @@ import { Listeners } from '../core/listeners.ts'
 import type { Log } from '../core/telemetry.ts'
 import { parseCniFile } from './cni-file.ts'
 import { type Folder, type Stats, diskFolder } from './folder.ts'
-import { type Links, isPlugged, kernelLinks } from './links.ts'
+import { type Links, demoteUnplugged, kernelLinks } from './links.ts'
 
 export interface CniCacheOptions {
   readonly folder: string
@@ -30,9 +30,6 @@ const TICK_MS = 25
 const POLL_MS = SECOND
 // A file that is rewritten in place shows only in its own stamp, and a stat of every file costs more.
 const POLLS_PER_SCAN = 10
-
-// Further than any two dates are apart.
-const LONG_AGO_MS = 2 ** 42
 
 const stampOf = (stats: Stats): string => `${stats.ino} ${stats.size} ${stats.ctimeMs}`
 
@@ -140,12 +137,17 @@ export class CniCache implements Witness {
       else changed.push([name, stats])
     }
     const orderOf = this.#ordering(changed.map(([, stats]) => stats))
-    const found = new Map<string, FileState>()
+    const found: Attachment[] = []
     for (const [name, stats] of changed) {
-      const file = { stamp: stampOf(stats), content: this.#read(name, stats, orderOf(stats)) }
-      ;(file.content === this.#files.get(name)?.content ? files : found).set(name, file)
+      const content = this.#read(name, stats, orderOf(stats))
+      files.set(name, { stamp: stampOf(stats), content })
+      if (typeof content === 'object' && content !== this.#files.get(name)?.content) found.push(content)
     }
-    for (const [name, file] of this.#demoteUnplugged(found)) files.set(name, file)
+    const demoted = demoteUnplugged(found, this.#options.links ?? kernelLinks)
+    for (const [name, { stamp, content }] of files) {
+      const older = typeof content === 'object' && demoted.get(content)
+      if (older) files.set(name, { stamp, content: older })
+    }
 
     this.blind = false
     this.#files = files
@@ -174,23 +176,6 @@ export class CniCache implements Witness {
       .reduce((least, { mtimeMs }) => Math.min(least, mtimeMs), Infinity)
     const shift = Math.max(0, next - earliest)
     return (stats) => stats.mtimeMs + (justWritten(stats) ? shift : 0)
-  }
-
-  /**
-   * Dates alone order records that are found together, and a clock that was set back between them misleads.
-   * But a sandbox whose veth is gone has surely ended, provided that veths can be seen from here at all.
-   */
-  #demoteUnplugged(found: Map<string, FileState>): Map<string, FileState> {
-    const linked = [...found].flatMap(([name, { stamp, content }]) =>
-      typeof content === 'object' && content.hostInterfaces.length > 0 ? { name, stamp, content } : [],
-    )
-    if (linked.length < 2) return found
-    const links = (this.#options.links ?? kernelLinks)()
-    const unplugged = linked.filter(({ content }) => !isPlugged(content, links))
-    if (unplugged.length === linked.length) return found
-    for (const { name, stamp, content } of unplugged)
-      found.set(name, { stamp, content: { ...content, order: content.order - LONG_AGO_MS } })
-    return found
   }
 
   #read(name: string, stats: Stats, order: number): FileState['content'] {

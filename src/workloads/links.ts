@@ -1,12 +1,15 @@
 import { existsSync, readFileSync } from 'node:fs'
 import { canonicalAddress } from '../core/address.ts'
 import type { Attachment } from '../core/identity.ts'
+import { fullName } from '../core/workload.ts'
 
 /** The node's network interfaces, each with the single addresses that are routed to it. */
 export type Links = ReadonlyMap<string, readonly string[]>
 
 // RTF_LOCAL and RTF_ANYCAST: addresses of the node itself.
 const OWN_ADDRESS = 0x8010_0000
+// Less than lies between the records of two scans.
+const JUST_BEFORE = 0.005
 
 /** The IPv6 table is missing where IPv6 is off. */
 function rowsOf(table: string): string[][] {
@@ -28,10 +31,33 @@ export function kernelLinks(): Links {
 }
 
 /** Calico and AWS name a veth after its pod, so an ended sandbox's may be there again, with another address. */
-export function isPlugged({ hostInterfaces, addresses }: Attachment, links: Links): boolean {
+function isPlugged({ hostInterfaces, addresses }: Attachment, links: Links): boolean {
   const routed = hostInterfaces.flatMap((name) => links.get(name) ?? [])
   return (
     hostInterfaces.every((name) => links.has(name)) &&
     (routed.length === 0 || addresses.some((address) => routed.includes(address)))
   )
+}
+
+const areRivals = (a: Attachment, b: Attachment): boolean =>
+  fullName(a) === fullName(b) || a.addresses.some((address) => b.addresses.includes(address))
+
+/**
+ * Dates alone order records that are found together, and a clock that was set back between them misleads.
+ * So one whose veth is gone goes behind any rival whose veth is there. Gives the records to replace.
+ */
+export function demoteUnplugged(
+  found: readonly Attachment[],
+  readLinks: () => Links,
+): Map<Attachment, Attachment> {
+  const demoted = new Map<Attachment, Attachment>()
+  const linked = found.filter(({ hostInterfaces }) => hostInterfaces.length > 0)
+  if (linked.length < 2) return demoted
+  const links = readLinks()
+  const plugged = linked.filter((record) => isPlugged(record, links))
+  for (const record of linked.filter((other) => !isPlugged(other, links))) {
+    const ahead = plugged.filter((rival) => areRivals(record, rival)).map(({ order }) => order - JUST_BEFORE)
+    demoted.set(record, { ...record, order: Math.min(record.order, ...ahead) })
+  }
+  return demoted
 }

@@ -163,6 +163,16 @@ await t.test('and one that a running daemon finds together with its successor', 
   t.same(await rig.ask(X), atOnce('b'))
 })
 
+await t.test("a veth that cannot be seen does not put a record behind its address's last one", async (t) => {
+  const rig = new Rig()
+  await rig.record('stale', 'a', X)
+  rig.start([pod('a', X), pod('b'), pod('c')])
+  await rig.record('s1', 'b', X)
+  await rig.record('s2', 'c', Y)
+  rig.links.set('veth-s2', [])
+  t.same(await rig.ask(X), atOnce('b'))
+})
+
 await t.test('equally new files decide nothing, so the API settles which pod is live', async (t) => {
   const rig = new Rig()
   for (const id of ['a', 'b']) rig.folder.write(id, cniText(sandbox(id)))
