@@ -5,7 +5,7 @@ import { Listeners } from '../core/listeners.ts'
 import type { Log } from '../core/telemetry.ts'
 import { parseCniFile } from './cni-file.ts'
 import { type Folder, type Stats, diskFolder } from './folder.ts'
-import { type Links, demoteUnplugged, kernelLinks } from './links.ts'
+import { type Links, amendByLinks, kernelLinks } from './links.ts'
 
 export interface CniCacheOptions {
   readonly folder: string
@@ -143,10 +143,10 @@ export class CniCache implements Witness {
       files.set(name, { stamp: stampOf(stats), content })
       if (typeof content === 'object' && content !== this.#files.get(name)?.content) found.push(content)
     }
-    const demoted = demoteUnplugged(found, this.#options.links ?? kernelLinks)
+    const amended = amendByLinks(found, this.#options.links ?? kernelLinks)
     for (const [name, { stamp, content }] of files) {
-      const older = typeof content === 'object' && demoted.get(content)
-      if (older) files.set(name, { stamp, content: older })
+      const better = typeof content === 'object' && amended.get(content)
+      if (better) files.set(name, { stamp, content: better })
     }
 
     this.blind = false

@@ -1,7 +1,6 @@
 import { existsSync, readFileSync } from 'node:fs'
 import { canonicalAddress } from '../core/address.ts'
 import type { Attachment } from '../core/identity.ts'
-import { fullName } from '../core/workload.ts'
 
 /** The node's network interfaces, each with the single addresses that are routed to it. */
 export type Links = ReadonlyMap<string, readonly string[]>
@@ -39,25 +38,36 @@ function isPlugged({ hostInterfaces, addresses }: Attachment, links: Links): boo
   )
 }
 
-const areRivals = (a: Attachment, b: Attachment): boolean =>
-  fullName(a) === fullName(b) || a.addresses.some((address) => b.addresses.includes(address))
+const shareName = (a: Attachment, b: Attachment): boolean => a.name === b.name && a.namespace === b.namespace
+const shareAddress = (a: Attachment, b: Attachment): boolean =>
+  a.addresses.some((address) => b.addresses.includes(address))
 
 /**
  * Dates alone order records that are found together, and a clock that was set back between them misleads.
- * So one whose veth is gone goes behind any rival whose veth is there. Gives the records to replace.
+ * So they are checked against the node's veths. Gives the records to replace.
  */
-export function demoteUnplugged(
+export function amendByLinks(
   found: readonly Attachment[],
   readLinks: () => Links,
 ): Map<Attachment, Attachment> {
-  const demoted = new Map<Attachment, Attachment>()
+  const amended = new Map<Attachment, Attachment>()
   const linked = found.filter(({ hostInterfaces }) => hostInterfaces.length > 0)
-  if (linked.length < 2) return demoted
+  if (linked.length < 2) return amended
   const links = readLinks()
-  const plugged = linked.filter((record) => isPlugged(record, links))
-  for (const record of linked.filter((other) => !isPlugged(other, links))) {
-    const ahead = plugged.filter((rival) => areRivals(record, rival)).map(({ order }) => order - JUST_BEFORE)
-    demoted.set(record, { ...record, order: Math.min(record.order, ...ahead) })
+  const plugged = new Set(linked.filter((record) => isPlugged(record, links)))
+  for (const record of linked) {
+    const rivals = [...plugged].filter((other) => shareName(record, other) || shareAddress(record, other))
+    if (!plugged.has(record)) {
+      const order = Math.min(record.order, ...rivals.map((rival) => rival.order - JUST_BEFORE))
+      amended.set(record, { ...record, order })
+    } else if (
+      rivals.some(
+        (rival) => rival.podUid !== record.podUid && shareName(record, rival) && shareAddress(record, rival),
+      )
+    ) {
+      // Two pods of one name had this veth and address in turn. Only the API server knows which has them now.
+      amended.set(record, { ...record, podUid: undefined })
+    }
   }
-  return demoted
+  return amended
 }

@@ -38,6 +38,8 @@ export interface Sandbox {
   /** When its record was whole, on the scale of `World.serial()`. */
   recorded: number
   published?: boolean
+  /** A stale record of another pod has its name, veth and address, so its own proves no more than a name. */
+  twinned?: boolean
 }
 
 export class Node {
@@ -186,6 +188,9 @@ export class Node {
     this.#write(sandbox, text)
     sandbox.state = 'running'
     sandbox.recorded = this.#world.serial()
+    sandbox.twinned = this.#stale.some(
+      (old) => old.pod !== pod && old.veth === sandbox.veth && old.address === address,
+    )
     this.#world.note('event: sandbox started', `${sandbox.id} ${pod.uid} ${address}`)
     this.onRunning(sandbox)
     this.#soon(() => {

@@ -167,7 +167,7 @@ export class Oracle implements Recipient {
       const undisturbed = began.clockSteps === world.clockSteps && began.folderChanges === node.folderChanges
       const pod = link.sandbox?.pod
       if (!pod || pod.greedy || !account || !undisturbed || account !== this.#accountIfKnowable(link)) return
-      if (node.runtime === 'uid' && (link.takenAt ?? Infinity) > began.at)
+      if (node.runtime === 'uid' && !link.sandbox!.twinned && (link.takenAt ?? Infinity) > began.at)
         violate('a witnessed pod is not held')
       if (want.kind === 'id' && googleAccountOf(account) === undefined) return
       const key = this.#keyOf(account.metadata.uid, googleAccountOf(account), pod.uid, want)
@@ -251,9 +251,10 @@ export class Oracle implements Recipient {
     const pod = this.#told.pods.get(sandbox.pod.uid)
     const shown = sandbox.published && pod === node.inApi(sandbox.pod) && this.#told.downSince === undefined
     const witnessed = link.witnessed && link.folderChanges === node.folderChanges
+    const confirmable = shown && this.#isHealthy(world.monotonic)
     const knowable = {
-      uid: witnessed,
-      nameless: witnessed && (this.#known.has(sandbox) || (shown && this.#isHealthy(world.monotonic))),
+      uid: witnessed && (!sandbox.twinned || confirmable),
+      nameless: witnessed && (this.#known.has(sandbox) || confirmable),
       none: shown && this.#told.at(address).length === 1,
     }[node.runtime]
     return pod && knowable ? this.#told.accounts.get(sandbox.pod.account) : undefined

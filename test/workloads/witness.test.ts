@@ -149,7 +149,25 @@ await t.test('so does one whose veth has been made again for another address', a
   t.same([await rig.ask(X), await rig.ask(Y)], [atOnce('b'), atOnce('a')])
 })
 
-await t.test('and one that a running daemon finds together with its successor', async (t) => {
+await t.test(
+  'where a namesake had the same veth and address, the API server decides and no date',
+  async (t) => {
+    const rig = new Rig()
+    const twin = { pod: 'app/db-0', veth: 'cali-db' }
+    await rig.record('before-reboot', 'first', X, twin)
+    rig.clock.step(-HOUR)
+    await rig.record('s1', 'second', X, twin)
+    rig.clock.step(2 * HOUR)
+    rig.links.set('cali-db', [X])
+    rig.inApi = [db('second', X)]
+    rig.start([db('first', X)])
+    t.match(await rig.ask(X), { kind: 'unavailable' })
+    rig.list(rig.inApi)
+    t.same(await rig.ask(X), atOnce('second'))
+  },
+)
+
+await t.test('a running daemon that finds two records together goes by their veths too', async (t) => {
   const rig = new Rig()
   await rig.record('s0', 'c', Y)
   rig.start([pod('a', X), pod('b')])
