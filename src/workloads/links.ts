@@ -1,6 +1,7 @@
 import { existsSync, readFileSync } from 'node:fs'
 import { canonicalAddress } from '../core/address.ts'
 import type { Attachment } from '../core/identity.ts'
+import { fullName } from '../core/workload.ts'
 
 /** The node's network interfaces, each with the single addresses that are routed to it. */
 export type Links = ReadonlyMap<string, readonly string[]>
@@ -38,8 +39,26 @@ function isPlugged({ hostInterfaces, addresses }: Attachment, links: Links): boo
   )
 }
 
-const shareName = (a: Attachment, b: Attachment): boolean => a.name === b.name && a.namespace === b.namespace
-const shareAddress = (a: Attachment, b: Attachment): boolean =>
+const claimsOf = (record: Attachment): string[] => [fullName(record), ...record.addresses]
+
+/** Each record that shares its name or an address with others, and those others. */
+function rivalsAmong(records: readonly Attachment[]): Map<Attachment, Attachment[]> {
+  const claimants = new Map<string, Attachment[]>()
+  for (const record of records)
+    for (const claim of claimsOf(record)) claimants.set(claim, [...(claimants.get(claim) ?? []), record])
+  const contests = new Map<Attachment, Attachment[]>()
+  for (const record of records) {
+    const rivals = claimsOf(record)
+      .flatMap((claim) => claimants.get(claim) ?? [])
+      .filter((other) => other !== record)
+    if (rivals.length > 0) contests.set(record, rivals)
+  }
+  return contests
+}
+
+const areTwins = (a: Attachment, b: Attachment): boolean =>
+  a.podUid !== b.podUid &&
+  fullName(a) === fullName(b) &&
   a.addresses.some((address) => b.addresses.includes(address))
 
 /**
@@ -51,20 +70,15 @@ export function amendByLinks(
   readLinks: () => Links,
 ): Map<Attachment, Attachment> {
   const amended = new Map<Attachment, Attachment>()
-  const linked = found.filter(({ hostInterfaces }) => hostInterfaces.length > 0)
-  if (linked.length < 2) return amended
+  const contests = rivalsAmong(found.filter(({ hostInterfaces }) => hostInterfaces.length > 0))
+  if (contests.size === 0) return amended
   const links = readLinks()
-  const plugged = new Set(linked.filter((record) => isPlugged(record, links)))
-  for (const record of linked) {
-    const rivals = [...plugged].filter((other) => shareName(record, other) || shareAddress(record, other))
-    if (!plugged.has(record)) {
-      const order = Math.min(record.order, ...rivals.map((rival) => rival.order - JUST_BEFORE))
+  for (const [record, rivals] of contests) {
+    const plugged = rivals.filter((rival) => isPlugged(rival, links))
+    if (!isPlugged(record, links)) {
+      const order = Math.min(record.order, ...plugged.map((rival) => rival.order - JUST_BEFORE))
       amended.set(record, { ...record, order })
-    } else if (
-      rivals.some(
-        (rival) => rival.podUid !== record.podUid && shareName(record, rival) && shareAddress(record, rival),
-      )
-    ) {
+    } else if (plugged.some((rival) => areTwins(record, rival))) {
       // Two pods of one name had this veth and address in turn. Only the API server knows which has them now.
       amended.set(record, { ...record, podUid: undefined })
     }
