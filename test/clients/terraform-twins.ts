@@ -84,6 +84,9 @@ const STYLES: Record<string, (one: Case) => string> = {
     `variable "${one.id}" { default = ${json(one.names[one.picked]!.slice(one.names[0]!.length))} }\n${single(one)}${one.grant(`"\${${all(one)}_0.id}\${var.${one.id}}"`)}`,
   'a literal suffix': (one) =>
     single(one) + one.grant(`"\${${all(one)}_0.id}${one.names[one.picked]!.slice(one.names[0]!.length)}"`),
+  'a suffix that names what another source holds': (one) =>
+    declare(one, one.id, json(one.names[0])) +
+    one.grant(`"\${${all(one)}.id}${one.names[one.picked]!.slice(one.names[0]!.length)}"`),
   'a repeated module': (one) =>
     `${byKey(one)}module "${one.id}" {\nsource = "./pass"\nfor_each = ${all(one)}\nvalue = each.value.id\n}\n${one.grant(`module.${one.id}[each.value].value`, `for_each = { ${otherKey(one)} = ${key(one)} }`)}`,
 }

@@ -292,8 +292,51 @@ await t.test("a new resource's ID is in doubt if a suffix would make it another'
     return [...names, 'else'].map((name) => ask(PUBLISH[0], `projects/demo/topics/${name}`).outcome).join(' ')
   }
   t.equal(await answers('jobs-dlq'), 'unknown unknown no')
+  t.equal(await answers('jobs2'), 'unknown unknown no')
   t.equal(await answers('mail'), 'yes no no')
+  t.equal(await answers('old-jobs'), 'yes no no', 'nothing fits before a path')
   t.equal(await answers('jobs-dlq', 'jobs'), 'yes no no', 'a known name settles it')
+})
+
+await t.test('the longer name may be in another source, or only in the question', async (t) => {
+  const topic = new After('google_pubsub_topic.t.id')
+  const jobs = planned('google_pubsub_topic.t', { name: 'jobs' })
+  const DLQ = [PUBLISH[0], `${PUBLISH[1]}-dlq`] as const
+  const exported = { resources: [resource(DLQ[1], bind(role, OTHER))] }
+  const plan = planOf(jobs, member({ topic }))
+  t.equal(await outcome(plan, exported), 'unknown')
+  t.match((await accessTo(plan)).ask(...DLQ), { outcome: 'unknown', doubts: [{ why: /text is added/ }] })
+  const owned = await accessTo(planOf(jobs, binding([POD], { topic })), exported)
+  t.equal(owned.ask(...DLQ, 'app/db').outcome, 'unknown', 'a _binding may own the longer one')
+
+  const inBucket = await accessTo(
+    planOf(
+      planned('google_storage_bucket.b', {
+        name: 'logs',
+        project: 'demo',
+        uniform_bucket_level_access: true,
+      }),
+      planned('google_storage_bucket_iam_member.a', {
+        bucket: new After('google_storage_bucket.b.id'),
+        role: 'roles/storage.objectViewer',
+        member: POD,
+      }),
+    ),
+  )
+  t.same(
+    ['logs', 'old-logs', 'else'].map(
+      (name) => inBucket.ask('storage.objects.get', `gs://${name}/a`).doubts.length,
+    ),
+    [0, 1, 0],
+    "text may come before a bucket's ID",
+  )
+
+  const byRole = planOf(
+    planned('google_project_iam_custom_role.r', { role_id: 'mine', permissions: ['pubsub.topics.get'] }),
+    member({ role: new After('google_project_iam_custom_role.r.id') }),
+  )
+  t.equal(await outcome(byRole), 'no')
+  t.equal(await outcome(byRole, { roles: { 'projects/demo/roles/mineV2': [PUBLISH[0]] } }), 'unknown')
 })
 
 await t.test("a repeated module's output is not taken for one of Google's agents", async (t) => {

@@ -1,10 +1,17 @@
 import { isDeepStrictEqual } from 'node:util'
 import type { Site } from '../../../base/google/provider.ts'
 import { Hierarchy } from '../model/hierarchy.ts'
-import { type Declarations, type DeclaredBinding, type DeclaredRole, faultAt } from '../model/model.ts'
+import {
+  type Declarations,
+  type DeclaredBinding,
+  type DeclaredRole,
+  type Removal,
+  faultAt,
+} from '../model/model.ts'
 import { BUILT_IN_ROLES, type Role } from '../model/roles.ts'
 import { Compiler, checkPolicySizes } from './compile.ts'
 import { SERVICE_LIMITS, bucketLimits } from './denials.ts'
+import { FollowedNames } from './followed-names.ts'
 import { Policy } from './policy.ts'
 import { assemblePools } from './pools.ts'
 import { Removals } from './removals.ts'
@@ -35,10 +42,10 @@ function assembleRoles(declared: readonly DeclaredRole[]): ReadonlyMap<string, R
   return roles
 }
 
-/** The binding with its resource's one spelling. */
-function placed(binding: DeclaredBinding, hierarchy: Hierarchy): DeclaredBinding {
-  const resource = hierarchy.nameOf(binding.resource)
-  if (!/\/(?:serviceAccounts|managedZones)\/\d+$/.test(resource)) return { ...binding, resource }
+/** An export may name a resource only by an ID that no source explains. */
+function withoutId(binding: DeclaredBinding): DeclaredBinding {
+  const { resource } = binding
+  if (!/\/(?:serviceAccounts|managedZones)\/\d+$/.test(resource)) return binding
   const doubt = 'the export gives only the ID of its resource; add one with --content-type=resource'
   return { ...binding, resource: resource.replace(/\d+$/, '*'), doubt }
 }
@@ -54,16 +61,24 @@ export async function assemble(
   )
   const projectNumber = standIns.projectNumber ? undefined : site.projectNumber
   const hierarchy = new Hierarchy(resources, { ...site, projectNumber }, handWritten)
-  const spelt = <T extends { resource?: string | undefined }>(one: T): T => ({
+  const spelt = <T extends Pick<Removal, 'resource' | 'followed'>>(one: T): T => ({
     ...one,
     resource: one.resource && hierarchy.nameOf(one.resource),
+    followed: one.followed?.map((name) => hierarchy.spell(name)),
   })
+  const declaredRoles = sources.flatMap(({ roles }) => roles)
+  const followedNames = new FollowedNames(
+    sources
+      .flatMap(({ bindings, removals }) => [...bindings, ...removals])
+      .flatMap(({ followed = [] }) => followed.map((name) => hierarchy.spell(name))),
+    [...hierarchy.resources, ...declaredRoles].map(({ name }) => name),
+  )
 
   const shown = new Set(
     resources.flatMap(({ name, showsPolicy }) => (showsPolicy ? hierarchy.nameOf(name) : [])),
   )
   const declaredBindings = sources
-    .flatMap((source) => source.bindings.map((binding) => placed(binding, hierarchy)))
+    .flatMap((source) => source.bindings.map((binding) => followedNames.doubted(withoutId(spelt(binding)))))
     .filter(({ presumed, resource }) => !(presumed && shown.has(resource)))
   const denyPolicies = sources.flatMap((source) => [...source.denials])
   const inPlan = new Set(
@@ -84,16 +99,17 @@ export async function assemble(
   )
   checkPolicySizes(bindings)
   const removals = new Removals(
-    sources.flatMap((source) => source.removals.map(spelt)),
+    sources.flatMap((source) => source.removals.map((removal) => followedNames.doubted(spelt(removal)))),
     bindings,
-    hierarchy,
+    { hierarchy, followedNames },
   )
   const conflicts = removals.applyTo(bindings)
   const pools = await assemblePools(sources, { site, hierarchy, withoutCluster })
   const policy = new Policy({
     pools,
-    roles: assembleRoles(sources.flatMap(({ roles }) => roles)),
+    roles: assembleRoles(declaredRoles),
     hierarchy,
+    followedNames,
     bindings,
     denials: [...rules.map((rule) => compiler.denial(spelt(rule))), ...limits, ...SERVICE_LIMITS],
     removals,

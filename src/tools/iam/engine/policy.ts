@@ -13,6 +13,7 @@ import { type Role, RoleCatalog, holds } from '../model/roles.ts'
 import { type Truth, all, any, isDoubt, not } from '../model/truth.ts'
 import { uniqueIdOf } from '../model/world.ts'
 import { type Denial, namesPermission } from './denials.ts'
+import { type FollowedNames, MAY_ADD_TEXT } from './followed-names.ts'
 import type { Pools } from './pools.ts'
 import type { Removals } from './removals.ts'
 import { type StandIns, Subject, keysOf } from './subject.ts'
@@ -22,6 +23,7 @@ export interface Facts {
   readonly pools: Pools
   readonly roles: ReadonlyMap<string, Role>
   readonly hierarchy: Hierarchy
+  readonly followedNames: FollowedNames
   readonly bindings: readonly Binding[]
   readonly denials: readonly Denial[]
   readonly removals: Removals
@@ -38,6 +40,8 @@ export interface Question {
   readonly resource: LocatedResource
   /** Set if the question is about all the resources of the permission's type that lie in `resource`. */
   readonly inside: readonly string[] | undefined
+  /** The names that a plan refers to, and that added text would turn into this resource's. */
+  readonly shorterNames: readonly string[]
   readonly request: AccessRequest
 }
 
@@ -117,7 +121,8 @@ export class Policy {
     const namePrefix = inside && (inside.length > 1 ? '' : attributes?.name?.split('*')[0])
     // What lies in a project can have tags of its own.
     const tags = inside && isContainer(resource.name) ? undefined : resource.tags
-    return { permission, resource, inside, request: { time, attributes, namePrefix, tags } }
+    const shorterNames = this.facts.followedNames.extendedBy(resource.name)
+    return { permission, resource, inside, shorterNames, request: { time, attributes, namePrefix, tags } }
   }
 
   decide(subject: Subject, question: Question): Verdict {
@@ -153,7 +158,10 @@ export class Policy {
   }
 
   /** Whether a policy on this resource has a say in the question. */
-  reaches(on: Pick<Denial, 'resource' | 'handWritten'>, { permission, resource, inside }: Question): Truth {
+  reaches(
+    on: Pick<Denial, 'resource' | 'handWritten'> & Pick<Binding, 'followed'>,
+    { permission, resource, inside, shorterNames }: Question,
+  ): Truth {
     const { hierarchy } = this.facts
     if (on.resource === undefined) return true
     if (on.resource === UNRESOLVED.otherResource)
@@ -162,6 +170,7 @@ export class Policy {
         'podmint cannot name its resource'
       )
     const covers = hierarchy.covers(on.resource, resource, on.handWritten)
+    if (covers === false && shorterNames.some((name) => on.followed?.includes(name))) return MAY_ADD_TEXT
     if (covers === false && inside) {
       const part = hierarchy.locate(on.resource)
       const isOfUse = judgedAt(permission, part.name, [])?.name === part.name
@@ -235,7 +244,9 @@ export class Policy {
   }
 }
 
-function familiesOf({ resource, inside }: Question): string[] | undefined {
+/** Undefined if a policy of any family may have a say. */
+function familiesOf({ resource, inside, shorterNames }: Question): string[] | undefined {
   const family = familyOf(resource.name)
-  return family !== ANY_FAMILY ? [family, ANY_FAMILY] : inside ? undefined : [ANY_FAMILY]
+  if (family === ANY_FAMILY && inside) return undefined
+  return [...new Set([family, ...shorterNames.map(familyOf), ANY_FAMILY])]
 }

@@ -5,9 +5,15 @@ import type { Hierarchy } from '../model/hierarchy.ts'
 import { type Citation, type ConditionText, type Removal, UNRESOLVED } from '../model/model.ts'
 import { ANY_FAMILY, containersOf, familyOf, isUnresolvedName } from '../model/resource-names.ts'
 import { type Truth, all, isDoubt } from '../model/truth.ts'
+import type { FollowedNames } from './followed-names.ts'
 
 type Grant = Pick<Binding, 'resource' | 'role'> &
   Partial<Pick<Binding, 'condition' | 'planned' | 'presumed' | 'from'>>
+
+interface Names {
+  readonly hierarchy: Hierarchy
+  readonly followedNames: FollowedNames
+}
 
 const UNSURE = 'the plan does not show enough to tell'
 
@@ -26,9 +32,9 @@ export class Removals {
   readonly #byKey: ReadonlyMap<string, readonly Removal[]>
   /** What each resource of a plan declares itself, and so does not remove. */
   readonly #declared = new Map<Citation, Set<string>>()
-  readonly #hierarchy: Hierarchy
+  readonly #names: Names
 
-  constructor(declared: readonly Removal[], bindings: readonly Binding[], hierarchy: Hierarchy) {
+  constructor(declared: readonly Removal[], bindings: readonly Binding[], names: Names) {
     const deletions = bindings
       .filter(({ planned }) => planned === 'deleted')
       .map((one): Removal => ({
@@ -46,18 +52,19 @@ export class Removals {
     for (const binding of bindings)
       if (binding.planned !== 'deleted')
         this.#declared.get(binding.from)?.add(grantKey(binding, binding.member.text))
-    this.#hierarchy = hierarchy
+    this.#names = names
   }
 
   /** Those that take this grant away or might, the sure ones first. */
   of(grant: Grant, member: string): { removal: Removal; truth: Truth }[] {
     if (this.#byKey.size === 0) return []
-    const keys = [familyOf(grant.resource), ANY_FAMILY].flatMap((family) =>
+    const shorter = this.#names.followedNames.extendedBy(grant.resource)
+    const keys = [...[grant.resource, ...shorter].map(familyOf), ANY_FAMILY].flatMap((family) =>
       [grant.role, ''].flatMap((role) => [`${family} ${role} ${member}`, `${family} ${role} `]),
     )
     return [...new Set(keys)]
       .flatMap((key) => this.#byKey.get(key) ?? [])
-      .map((removal) => ({ removal, truth: this.#removes(removal, grant, member) }))
+      .map((removal) => ({ removal, truth: this.#removes(removal, grant, member, shorter) }))
       .filter(({ truth }) => truth !== false)
       .sort((one, other) => Number(isDoubt(one.truth)) - Number(isDoubt(other.truth)))
   }
@@ -88,7 +95,8 @@ export class Removals {
     return [...warnings]
   }
 
-  #removes(removal: Removal, grant: Grant, member: string): Truth {
+  /** `shorter` has the followed names that added text would turn into the grant's resource. */
+  #removes(removal: Removal, grant: Grant, member: string, shorter: readonly string[]): Truth {
     const { how, resource, role, condition, doubt, from } = removal
     if (how === 'owned' && grant.from && !grant.presumed) return false
     if (from === grant.from || (how === 'recreates' && grant.planned === 'written')) return false
@@ -96,8 +104,11 @@ export class Removals {
       return false
     const places = [grant.resource, ...(how === 'recreates' ? containersOf(grant.resource) : [])]
     const isThere = resource === undefined || (places.includes(resource) && !isUnresolvedName(resource))
+    const mayBeThere = (name: string): boolean =>
+      places.some((place) => this.#names.hierarchy.couldBeSame(name, place)) ||
+      shorter.some((one) => removal.followed?.includes(one))
     return all(
-      isThere || (places.some((place) => this.#hierarchy.couldBeSame(resource, place)) && UNSURE),
+      isThere || (mayBeThere(resource) && UNSURE),
       matches(role, grant.role),
       matches(removal.member, member),
       condition === undefined || matches(conditionKey(condition), conditionKey(grant.condition)),

@@ -100,19 +100,19 @@ export class Hierarchy {
 
   /** The one spelling of a name: relative, with its project's ID and an account's email. */
   nameOf(text: string): string {
-    const name = this.#spell(isUnresolvedName(text) ? text : parseResourceName(text))
+    const name = this.spell(isUnresolvedName(text) ? text : parseResourceName(text))
     return this.find(name)?.name ?? name
   }
 
   /** Takes a relative name, which may be only partly known. `bucketProject` places a bucket that no source does. */
   locate(text: string, bucketProject?: string): LocatedResource {
-    const name = this.#spell(text)
+    const name = this.spell(text)
     const nearest = this.find(name) ?? this.#nearestContainer(name)
     const implied =
       nearest === undefined && isInBucket(name) && !bucketProject ? this.#onlyProject : undefined
     const parents = parentsOf(nearest ?? implied)
     if (bucketProject && isInBucket(name) && !parents.some((parent) => isProjectName(parent.name)))
-      parents.push(...parentsOf(this.find(this.#spell(bucketProject))))
+      parents.push(...parentsOf(this.find(this.spell(bucketProject))))
     const listed = [...new Set([...parents, ...parents.flatMap(({ ancestors }) => ancestors)])]
     const tags = new Map(listed.toReversed().flatMap((resource) => Object.entries(resource.tags)))
     const lineage = listed.map(({ name }) => name)
@@ -161,7 +161,8 @@ export class Hierarchy {
     this.#idOfNumber.set(number, id)
   }
 
-  #spell(name: string): string {
+  /** As `nameOf`, for a relative name that need not be a resource's. */
+  spell(name: string): string {
     if (isInBucket(name)) return name
     return name
       .replace(/(?<=^projects\/)\d+(?=\/|$)/, (number) => this.#idOfNumber.get(number) ?? number)
@@ -185,7 +186,7 @@ export class Hierarchy {
   }
 
   #list({ name: text, tags, unusable, from }: DeclaredResource): ListedResource {
-    const name = blame(from.at('name'), '', () => this.#spell(parseResourceName(text)))
+    const name = blame(from.at('name'), '', () => this.spell(parseResourceName(text)))
     checkAccountName(name, from)
     const resource = this.#ensure(name)
     if (tags) resource.tags = { ...resource.tags, ...tags }
@@ -201,7 +202,7 @@ export class Hierarchy {
 
   #setParent(resource: ListedResource, text: string): void {
     const { name } = resource
-    const parentName = this.#spell(parseResourceName(text))
+    const parentName = this.spell(parseResourceName(text))
     const parent = this.find(parentName)
     if (parent === undefined) throw new Error(`the parent ${parentName} is not listed under "resources"`)
     const containers = containersOf(name)

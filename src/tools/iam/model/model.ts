@@ -86,13 +86,15 @@ export interface DeclaredBinding {
   readonly planned?: 'written' | 'kept' | 'deleted' | undefined
   /** Google once added it to the resource. It is dropped if any source shows the resource's policy as it is now. */
   readonly presumed?: boolean | undefined
+  /** The resources and roles whose names were taken for it from references, as its plan does not show the value. */
+  readonly followed?: readonly string[] | undefined
   /** Whether its source marks a part as secret. Then none of it is ever shown. */
   readonly sensitive?: boolean | undefined
   readonly from: Citation
 }
 
 /** Something in a plan that takes away the bindings that it matches, except those that it declares itself. */
-export interface Removal {
+export interface Removal extends Pick<DeclaredBinding, 'followed'> {
   /**
    * `owns` removes them at every apply, and `deletes` once. `recreates` spares those that the plan writes anew.
    * `owned` is `owns` in a state: it has removed what was there, and says nothing of what other sources add.

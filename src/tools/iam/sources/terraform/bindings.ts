@@ -85,7 +85,7 @@ export function readBindings(into: Declarations, instance: Instance, names: Name
   let isResolved = isPlaced
   for (const resource of targets) {
     const bindings = bindingsIn(instance, form, names, resource)
-    const sensitive = names.sawSensitive
+    const { sawSensitive: sensitive, followed } = names
     if (!isUnresolvedName(resource)) into.resources.push({ name: resource, sensitive, from })
     for (const { role, members: given, condition } of bindings) {
       const members =
@@ -102,12 +102,13 @@ export function readBindings(into: Declarations, instance: Instance, names: Name
           doubt,
           handWritten: false,
           planned,
+          followed,
           sensitive,
           from,
         })
       else if (planned !== 'deleted')
         for (const member of members)
-          into.removals.push({ how: 'deletes', resource, role, member, doubt, from })
+          into.removals.push({ how: 'deletes', resource, role, member, doubt, followed, from })
     }
     // Deleting a `_binding` or a `_policy` also takes the members that others have added.
     if (!['binding', 'policy'].includes(form) || (planned === 'deleted' && !isDestroyed)) continue
@@ -118,6 +119,7 @@ export function readBindings(into: Declarations, instance: Instance, names: Name
         resource,
         ...only,
         doubt,
+        followed,
         from,
       })
   }

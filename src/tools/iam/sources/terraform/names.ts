@@ -1,5 +1,4 @@
 // Works out the names that a plan shows as "known after apply", where the plan holds enough to be sure.
-import { groupBy } from '../../../../base/core/group-by.ts'
 import { UNRESOLVED } from '../../model/model.ts'
 import { RESOURCE_KINDS, type ResourceKind, argumentsOf } from '../../model/resource-kinds.ts'
 import { type Instance, type TerraformOutput, dig, isMarked } from './instances.ts'
@@ -22,17 +21,15 @@ const isAgent = ({ type }: Instance): boolean =>
 const shapeOf = (pattern: string): string => pattern.replace(/\{\w+\}/g, '*')
 // A chain of resources that name each other is a few long, unless the file was made up.
 const MAX_DEPTH = 16
-// Past this many possible resources, a binding is simply unresolved.
-const MAX_TARGETS = 16
 
 export class Names {
-  /** Set once a value that Terraform marks as sensitive has been read. Whoever starts on an instance clears it. */
+  /** Set once a value that Terraform marks as sensitive has been read. */
   sawSensitive = false
+  /** The names that have been taken from references. */
+  followed: string[] = []
   readonly #output: TerraformOutput
   /** For each provider configuration, an instance that shows its default project. */
   readonly #showsProject = new Map<string, Instance>()
-  /** The names in the plan that add a suffix to a name, such as `topics/jobs-dlq` under `topics/jobs`. */
-  readonly #extensions: ReadonlyMap<string, readonly string[]>
   #depth = 0
 
   constructor(output: TerraformOutput) {
@@ -44,15 +41,12 @@ export class Names {
       if (planned && planned !== 'deleted' && takesDefault && typeof values.project === 'string')
         this.#showsProject.set(providerKey, instance)
     }
-    const names = output.instances.flatMap((instance) => {
-      const kind = kindOfType(instance.type)
-      this.sawSensitive = false
-      const name = kind && this.nameOf(instance, kind)
-      return name === undefined || this.sawSensitive ? [] : name
-    })
-    this.#extensions = groupBy(names, (name) =>
-      Array.from(name.matchAll(/[-_.](?=[^/]*$)/g), ({ index }) => name.slice(0, index)),
-    )
+  }
+
+  /** Forgets what was seen of the last instance. */
+  startAnew(): void {
+    this.sawSensitive = false
+    this.followed = []
   }
 
   /** An attribute, with `NOT_SHOWN` for each part that is known only after apply. */
@@ -85,13 +79,8 @@ export class Names {
   }
 
   /** The names that the resource of a binding may have: one as a rule, and with `*` for each part that is not known. */
-  targetsOf(binding: Instance, kind: ResourceKind): string[] {
-    const argument = argumentsOf(kind.pattern).at(-1) ?? ''
-    const names = this.#fill(binding, kind.pattern, argument)
-    if (!isMarked(binding.unknown, argument) || argument === 'project') return names
-    // In a plan, `"${google_pubsub_topic.a.id}-dlq"` looks just like the plain reference.
-    const targets = new Set(names.flatMap((name) => [name, ...(this.#extensions.get(name) ?? [])]))
-    return targets.size > MAX_TARGETS ? [shapeOf(kind.pattern)] : [...targets]
+  targetsOf(binding: Instance, { pattern }: ResourceKind): string[] {
+    return this.#fill(binding, pattern, argumentsOf(pattern).at(-1) ?? '')
   }
 
   /** The name of a resource itself, with `*` for each part that is not known. */
@@ -124,7 +113,9 @@ export class Names {
   /** The role that an unknown `role` stands for. */
   roleFrom(instance: Instance, expression: unknown): string {
     const [role, other] = originsOf(instance, expression, isCustomRole) ?? []
-    return (role && !other && this.customRoleName(role)) || UNRESOLVED.role
+    const name = role && !other ? this.customRoleName(role) : undefined
+    if (name) this.followed.push(name)
+    return name || UNRESOLVED.role
   }
 
   /** What an unknown `member` stands for. Empty if it is one of Google's own agents. */
@@ -164,6 +155,8 @@ export class Names {
           this.nameOf(origin, kindOfType(origin.type) as ResourceKind),
         ),
       )
+      // No text can be added to an account's name and give another's.
+      if (attribute !== 'service_account_id') this.followed.push(...(names ?? []))
       // An unknown value may be a whole name, so even the project may differ from this instance's.
       return names ?? [shapeOf(pattern)]
     }

@@ -40,10 +40,7 @@ export function readPool(into: Declarations, instance: Instance, names: Names): 
   // AWS, SAML and X.509 providers take no tokens of a cluster.
   if ((planned === 'deleted' && !isDestroyed) || (!isPool(instance) && dig(values.oidc, 0) === undefined))
     return
-  const [origin, other] = names.origins(instance, 'workload_identity_pool_id', isPool) ?? []
-  const id = names
-    .text(other ? instance : (origin ?? instance), 'workload_identity_pool_id')
-    ?.replace(/.*\//, '')
+  const id = names.text(instance, 'workload_identity_pool_id')?.replace(/.*\//, '')
   const provider = isPool(instance) ? undefined : providerOf(instance, names)
   const project = names.projectOf(instance)
   if (id === undefined || project === undefined || names.sawSensitive || !(isPool(instance) || provider))

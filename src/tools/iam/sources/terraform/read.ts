@@ -155,7 +155,7 @@ export function readTerraform(output: TerraformOutput, label: string): Declarati
   let bindings = 0
   for (const instance of output.instances) {
     const { type, isData, planned, from } = instance
-    names.sawSensitive = false
+    names.startAnew()
     if (!BINDING_TYPE.test(type)) readOther(read, instance, names)
     else if (!isData) {
       const isResolved = readBindings(read, instance, names)
