@@ -315,7 +315,7 @@ await t.test(
       ["resource.type == 'storage.googleapis.com/Object'", ['yes', 'no']],
     ] as const) {
       const { ask } = await accessTo(
-        file(onProject(bind(READER, POD, expression), bind(PUBLISHER, POD, expression))),
+        file(onProject(bind(READER, POD, expression), bind(PUBLISHER, POD, expression)), bucket()),
       )
       t.same([ask(...READ).outcome, ask(...PUBLISH).outcome], expected, expression)
     }

@@ -103,39 +103,36 @@ await t.test(
   },
 )
 
-await t.test(
-  'a bucket is in the only project of a policy file, and otherwise is "cannot tell"',
-  async (t) => {
-    const project = { bindings: [bind(READER, POD), bind('roles/cloudtrace.agent', POD)] }
-    const alone = await accessTo(project)
-    t.match(alone.ask(...READ), { outcome: 'yes', notes: [/is in projects\/demo/] })
-    const fromGoogle = await accessTo(exported(...project.bindings))
-    t.equal(fromGoogle.ask(...READ).outcome, 'unknown', 'what Google wrote does not list all that exists')
-    const principal = {
-      kind: 'cluster',
-      pool: { id: FIXED_POOL, projectNumber: SITE.projectNumber },
-      cluster: '',
-      namespace: 'app',
-      name: 'web',
-      uid: 'u',
-    } as const
-    t.same(
-      ['projects/demo', 'projects/other'].map(
-        (seenIn) => fromGoogle.world.decide(principal, ...READ, seenIn).allowed,
-      ),
-      [true, false],
-      'unless the gateway saw it made',
-    )
-    t.equal(alone.ask('cloudtrace.traces.patch', 'projects/demo').outcome, 'yes')
-    for (const name of ['projects/other', 'projects/_/buckets/another', 'projects/_/buckets/reports'])
-      t.equal((await accessTo(project, { resources: [{ name }] })).ask(...READ).outcome, 'unknown', name)
-    const placed = (parent: string) => ({
-      resources: [{ name: parent }, { name: 'projects/_/buckets/reports', parent }],
-    })
-    t.equal((await accessTo(project, placed('projects/demo'))).ask(...READ).outcome, 'yes')
-    t.equal((await accessTo(project, placed('projects/other'))).ask(...READ).outcome, 'no')
-  },
-)
+await t.test('a bucket is in no project until something places it', async (t) => {
+  const project = { bindings: [bind(READER, POD), bind('roles/cloudtrace.agent', POD)] }
+  const alone = await accessTo(project)
+  t.match(alone.ask(...READ), { outcome: 'unknown', notes: [/list it, with its project as parent/] })
+  const fromGoogle = await accessTo(exported(...project.bindings))
+  t.equal(fromGoogle.ask(...READ).outcome, 'unknown')
+  const principal = {
+    kind: 'cluster',
+    pool: { id: FIXED_POOL, projectNumber: SITE.projectNumber },
+    cluster: '',
+    namespace: 'app',
+    name: 'web',
+    uid: 'u',
+  } as const
+  t.same(
+    ['projects/demo', 'projects/other'].map(
+      (seenIn) => fromGoogle.world.decide(principal, ...READ, seenIn).allowed,
+    ),
+    [true, false],
+    'unless the gateway saw it made',
+  )
+  t.equal(alone.ask('cloudtrace.traces.patch', 'projects/demo').outcome, 'yes')
+  for (const name of ['projects/other', 'projects/_/buckets/another', 'projects/_/buckets/reports'])
+    t.equal((await accessTo(project, { resources: [{ name }] })).ask(...READ).outcome, 'unknown', name)
+  const placed = (parent: string) => ({
+    resources: [{ name: parent }, { name: 'projects/_/buckets/reports', parent }],
+  })
+  t.equal((await accessTo(project, placed('projects/demo'))).ask(...READ).outcome, 'yes')
+  t.equal((await accessTo(project, placed('projects/other'))).ask(...READ).outcome, 'no')
+})
 
 await t.test('an unknown permission or role is "cannot tell", after the real near miss', async (t) => {
   const roles = ['roles/dataflow.worker', 'roles/composer.worker']

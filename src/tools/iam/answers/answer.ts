@@ -84,10 +84,6 @@ export function answerFrom(
   const granting = grants.find((grant) => grant.truth === true)?.binding
   const notes = []
   if (inside) notes.push(`the permission is judged on ${inside[0]}, so the answer is for all of these`)
-  if (resource.impliedProject !== undefined)
-    notes.push(
-      `the bucket is in ${resource.impliedProject}, as the policy lists no bucket and no other project`,
-    )
   const answer = {
     outcome: outcomeOf(truth),
     allowed: truth === true,

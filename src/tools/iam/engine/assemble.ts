@@ -60,7 +60,7 @@ export async function assemble(
     ({ format, bindings }) => format === 'policy-file' && bindings.every((binding) => binding.handWritten),
   )
   const projectNumber = standIns.projectNumber ? undefined : site.projectNumber
-  const hierarchy = new Hierarchy(resources, { ...site, projectNumber }, handWritten)
+  const hierarchy = new Hierarchy(resources, { ...site, projectNumber })
   const spelt = <T extends Pick<Removal, 'resource' | 'followed'>>(one: T): T => ({
     ...one,
     resource: one.resource && hierarchy.nameOf(one.resource),

@@ -30,8 +30,6 @@ export interface LocatedResource {
   /** All that it is known to lie in, listed or not, and itself. */
   readonly within: readonly string[]
   readonly tags: ReadonlyMap<string, string>
-  /** The project that a bucket is in only because the policy files name no other. */
-  readonly impliedProject: string | undefined
 }
 
 // Google nests folders ten deep.
@@ -48,13 +46,10 @@ export class Hierarchy {
   readonly #idOfNumber = new Map<string, string>()
   readonly #numberOfId = new Map<string, string>()
   readonly #emailOfId = new Map<string, string>()
-  /** The project, if a person wrote all the sources, and they name just one, and no bucket. */
-  readonly #onlyProject: ListedResource | undefined
 
   constructor(
     declared: readonly DeclaredResource[],
     own: { readonly projectId: string; readonly projectNumber: string | undefined },
-    handWritten: boolean,
   ) {
     if (own.projectNumber !== undefined) this.#number(own.projectId, own.projectNumber)
     for (const entry of declared) {
@@ -65,10 +60,6 @@ export class Hierarchy {
       blameEntry(entry, 'number', () => this.#number(name.slice('projects/'.length), number))
     }
     const listed = declared.map((entry) => ({ entry, resource: this.#list(entry) }))
-    const known = [...this.#listed.values()].map(({ name }) => name)
-    const [project, other] = new Set(known.flatMap((name) => /^projects\/[^/_-][^/]*/.exec(name) ?? []))
-    const isAlone = handWritten && other === undefined && !known.some(isInBucket)
-    this.#onlyProject = project && isAlone ? this.#ensure(project) : undefined
     // The project of the flags exists even if no source says anything of it.
     this.#ensure(`projects/${own.projectId}`)
 
@@ -107,17 +98,14 @@ export class Hierarchy {
   /** Takes a relative name, which may be only partly known. `bucketProject` places a bucket that no source does. */
   locate(text: string, bucketProject?: string): LocatedResource {
     const name = this.spell(text)
-    const nearest = this.find(name) ?? this.#nearestContainer(name)
-    const implied =
-      nearest === undefined && isInBucket(name) && !bucketProject ? this.#onlyProject : undefined
-    const parents = parentsOf(nearest ?? implied)
+    const parents = parentsOf(this.find(name) ?? this.#nearestContainer(name))
     if (bucketProject && isInBucket(name) && !parents.some((parent) => isProjectName(parent.name)))
       parents.push(...parentsOf(this.find(this.spell(bucketProject))))
     const listed = [...new Set([...parents, ...parents.flatMap(({ ancestors }) => ancestors)])]
     const tags = new Map(listed.toReversed().flatMap((resource) => Object.entries(resource.tags)))
     const lineage = listed.map(({ name }) => name)
     const within = [...new Set([name, ...containersOf(name), ...lineage])]
-    return { name, lineage, within, tags, impliedProject: implied?.name }
+    return { name, lineage, within, tags }
   }
 
   /** Whether a policy on `outer` applies to `inner`. With `foldersAreListed`, a project with no parent has none. */
