@@ -3,7 +3,10 @@ import t from 'tap'
 import { stringify } from 'yaml'
 import { formatAnswer } from '../../src/tools/iam/answers/answer-text.ts'
 import * as canI from '../../src/tools/iam/answers/run-can-i.ts'
-import { APP, SITE, WEB, account, bind, resource } from '../offline/fixtures.ts'
+import { startDevServer } from '../../src/tools/index.ts'
+import { APP, SITE, WEB, account, bind, resource, scratch } from '../offline/fixtures.ts'
+import { TOKEN_PATH, get } from '../support/http.ts'
+import { until } from '../support/wait.ts'
 import {
   APP_WEB,
   After,
@@ -703,3 +706,42 @@ await t.test('a link that a plan does not show is a doubt for --since and who-ca
   t.equal((await canI.since(after, [{ inline: planOf(member()) }], APP_WEB)).outcome, 'unknown')
   t.equal((await canI.who(after, ...PUBLISH)).outcome, 'unknown')
 })
+
+await t.test(
+  'an unlinked ServiceAccount in a namespace that the plan does not show puts none in doubt',
+  async (t) => {
+    const inAny = (annotations: object) => {
+      const made = serviceAccount(annotations)
+      Object.assign(made.change.change.after_unknown, { metadata: [{ namespace: true }] })
+      return [planOf(made, member())]
+    }
+    t.equal(await outcome(inAny({}), PUBLISH), 'yes')
+    t.equal(await outcome(inAny(annotated(APP)), PUBLISH), 'unknown')
+  },
+)
+
+await t.test(
+  'dev links a ServiceAccount as its plan does, and gives no token if that is in doubt',
+  async (t) => {
+    const { save } = scratch(t)
+    const plan = save(planOf(serviceAccount(annotated(APP))), 'plan.json')
+    const server = await startDevServer({
+      as: 'app/web',
+      policy: [file(link, onProject(bind(PUBLISHER, AS_APP))), plan],
+      manifests: save('kind: ServiceAccount\nmetadata: {name: other}', 'k8s.yaml'),
+    })
+    t.teardown(() => server.close())
+    const read = (path: string) => get(`http://${server.host}`, path)
+    t.equal((await read(TOKEN_PATH.replace(/token$/, 'email'))).text, APP)
+    t.equal((await read(TOKEN_PATH)).status, 200)
+    t.equal((await server.canI(...PUBLISH)).outcome, 'yes')
+
+    const patch = { kind: 'ServiceAccount', metadata: [APP_WEB.account], annotations: new After() }
+    save(planOf(planned('kubernetes_annotations.web', patch)), 'plan.json')
+    await until('the edit', async () => (await read(TOKEN_PATH)).status !== 200)
+    t.match(await read(TOKEN_PATH), {
+      status: 403,
+      text: /cannot tell whom app\/web is linked to: .*annotations.web/,
+    })
+  },
+)

@@ -311,8 +311,8 @@ await t.test("Config Connector's objects refer to each other, across files", asy
 
 await t.test('several sources add up, and must not contradict each other', async (t) => {
   const on = (binding: object) => ({ resources: [resource('projects/demo', binding)] })
-  const { ask } = await accessTo(on(bind(PUBLISHER, POD)), on(bind(READER, POD)))
-  t.same([ask(...PUBLISH).allowed, ask(...READ).allowed], [true, true])
+  const { ask } = await accessTo(on(bind(PUBLISHER, POD)), on(bind('roles/pubsub.viewer', POD)))
+  t.same([ask(...PUBLISH).allowed, ask('pubsub.topics.get', PUBLISH[1]).allowed], [true, true])
   const role = (permission: string) => ({ inline: { roles: { 'roles/mine': [permission] } } })
   await t.rejects(loadAccess({ policy: [role(READ[0]), role(PUBLISH[0])], site: SITE }), {
     message: /listed twice, and differently/,

@@ -10,6 +10,7 @@ import {
   accountKey,
   fullName,
 } from '../../base/core/workload.ts'
+import type { PlannedLinks } from '../iam/answers/planned-links.ts'
 import type { Manifests } from '../manifests/manifests.ts'
 import { stableUid } from '../manifests/stable-uid.ts'
 import { processAs } from './machine.ts'
@@ -28,11 +29,12 @@ function listOf(names: Iterable<string>): string {
   return sorted.slice(0, NAMES_SHOWN).join(', ') + more
 }
 
-/** The identities that the manifests offer. Where they leave a doubt about a caller, it gets none. */
+/** The identities that the manifests and the policy's plans offer. Where they leave a doubt about a caller, it gets none. */
 export class DeclaredIdentities {
   readonly #listeners = new Listeners()
   /** By full name. Undefined without manifests, when every name is a plain account. */
   #accounts: Map<string, ServiceAccount> | undefined
+  #planned: PlannedLinks | undefined
   readonly #workloads = new Map<string, Workload>()
   /**
    * Every address that a Pod has had. Say a Pod at 127.0.0.2 is deleted from the manifests while its program
@@ -62,6 +64,15 @@ export class DeclaredIdentities {
     this.#accounts = all
     this.#addressed = addressed
     for (const address of addressed.flatMap(({ addresses }) => addresses)) this.#addresses.add(address)
+    this.#changed()
+  }
+
+  plan(links: PlannedLinks): void {
+    this.#planned = links
+    this.#changed()
+  }
+
+  #changed(): void {
     for (const [name, { account }] of this.#workloads) {
       const current = this.#account(account)
       if (current === undefined || accountKey(current) !== accountKey(account)) this.#workloads.delete(name)
@@ -110,7 +121,12 @@ export class DeclaredIdentities {
 
   #account(named: Named): ServiceAccount | undefined {
     // Every namespace has a `default` without a manifest.
-    const implicit = this.#accounts === undefined || named.name === 'default'
-    return this.#accounts?.get(fullName(named)) ?? (implicit ? plainAccount(named) : undefined)
+    const implicit = this.#accounts === undefined || named.name === 'default' || this.#planned?.has(named)
+    const account = this.#accounts?.get(fullName(named)) ?? (implicit ? plainAccount(named) : undefined)
+    if (account === undefined || this.#planned === undefined) return account
+    const { link = account.link, doubt } = this.#planned.linkOf(named, account.link)
+    if (doubt === undefined) return { ...account, link }
+    const why = `podmint cannot tell whom ${fullName(named)} is linked to: ${doubt}`
+    return { ...account, link: new Failure('denied', why) }
   }
 }

@@ -15,7 +15,7 @@ import type { LocalGoogleSideOptions } from './google-side.ts'
 import { type LocalServerOptions, createLocalServer } from './local-server.ts'
 
 export interface DevOptions extends Pick<LocalServerOptions, 'allowHosts' | 'maxConnections' | 'userEnv'> {
-  readonly google: Omit<LocalGoogleSideOptions, 'issuerKeys'>
+  readonly google: Omit<LocalGoogleSideOptions, 'issuerKeys' | 'onLinks'>
   readonly manifests: readonly string[]
   readonly manifestOptions: ManifestOptions
   readonly ports: readonly [Port, ...Port[]]
@@ -72,9 +72,12 @@ export async function startDev(options: DevOptions): Promise<Dev> {
       const { followManifests } = await import('./follow-manifests.ts')
       cleanups.push(followManifests(manifests, options.manifestOptions, log, use))
     }
-    options.ports.forEach(accountOn)
     const server = await createLocalServer({
-      google: { ...options.google, issuerKeys: () => Promise.resolve(issuer.keys) },
+      google: {
+        ...options.google,
+        issuerKeys: () => Promise.resolve(issuer.keys),
+        onLinks: (links) => declared.plan(links),
+      },
       userEnv: options.userEnv,
       allowHosts: options.allowHosts,
       maxConnections: options.maxConnections,
@@ -82,6 +85,7 @@ export async function startDev(options: DevOptions): Promise<Dev> {
       issuer,
     })
     cleanups.push(() => server.drain())
+    options.ports.forEach(accountOn)
     directory.observe(server.observer)
 
     const open = async (port: Port): Promise<Port> => {

@@ -3,11 +3,12 @@ import { systemClock } from '../../base/core/clock.ts'
 import { Failure } from '../../base/core/failure.ts'
 import { providerFor } from '../../base/google/provider.ts'
 import { type GoogleSide, type GoogleSideOptions, remoteGoogleSide } from '../../server/google-side.ts'
+import type { WatchOptions } from '../iam/answers/watch-policy.ts'
 import type { PolicyInput } from '../iam/sources/read.ts'
 import type { GatewaySettings } from '../offline/gateway/settings.ts'
 import type { RunningGateway } from './environment.ts'
 
-export interface LocalGoogleSideOptions extends GoogleSideOptions {
+export interface LocalGoogleSideOptions extends GoogleSideOptions, Pick<WatchOptions, 'onLinks'> {
   readonly policy?: readonly PolicyInput[] | undefined
   readonly offlineListen?: Endpoint | undefined
   readonly keyFile?: string | undefined
@@ -38,6 +39,7 @@ export async function openGoogleSide(options: LocalGoogleSideOptions): Promise<L
     site,
     cluster: options.issuerKeys,
     policy,
+    onLinks: options.onLinks,
     seed:
       keyFile === undefined
         ? undefined

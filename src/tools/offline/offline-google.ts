@@ -12,10 +12,10 @@ import { ProviderKeys } from './services/provider-keys.ts'
 import type { PolicyInput } from '../iam/sources/read.ts'
 import { Keyring } from './keys/keyring.ts'
 import { type ServerOptions, startEndpoints } from './services/server.ts'
-import type { WatchedPolicy } from '../iam/answers/watch-policy.ts'
+import type { WatchOptions, WatchedPolicy } from '../iam/answers/watch-policy.ts'
 import { openWorld, ownProvider } from '../iam/model/world.ts'
 
-export interface OfflineGoogleOptions extends ServerOptions {
+export interface OfflineGoogleOptions extends ServerOptions, Pick<WatchOptions, 'onLinks'> {
   site: Site
   /**
    * The issuer and keys of the cluster that `site` describes: called when needed, and again to follow
@@ -48,10 +48,11 @@ async function watchWorld({
   site,
   log,
   clock,
+  onLinks,
 }: OfflineGoogleOptions): Promise<WatchedPolicy> {
   if (policy.length > 0) {
     const { watchPolicy } = await import('../iam/answers/watch-policy.ts')
-    return watchPolicy({ policy, site, clock, withoutCluster: cluster === undefined }, log)
+    return watchPolicy({ policy, site, clock, onLinks, withoutCluster: cluster === undefined }, log)
   }
   if (cluster === undefined) throw new Failure('invalid', 'the offline side needs a cluster or a policy file')
   const world = openWorld(ownProvider(site))

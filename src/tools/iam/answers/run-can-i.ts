@@ -10,6 +10,7 @@ import { formatAnswer, formatList } from './answer-text.ts'
 import { compareAccess, formatChanges } from './compare.ts'
 import { asJunit, check, formatChecks, readExpectations } from './expectations.ts'
 import { type AccessOptions, type Sources, accessFrom, readSources } from './load.ts'
+import { PlannedLinks } from './planned-links.ts'
 import { formatHolders, waysTo, whoCan } from './who-can.ts'
 import { Workloads } from './workloads.ts'
 
@@ -37,11 +38,7 @@ async function open(inputs: Inputs, ...sides: Sources[]): Promise<[Workloads, ..
   const opened = await Promise.all(
     (sides.length > 0 ? sides : [readSources(inputs)]).map(
       async (side) =>
-        new Workloads(
-          await accessFrom(side, inputs.provider),
-          manifests,
-          side.sources.flatMap(({ links }) => links),
-        ),
+        new Workloads(await accessFrom(side, inputs.provider), manifests, new PlannedLinks(side.sources)),
     ),
   )
   for (const warning of new Set(

@@ -6,6 +6,14 @@ import { type AssemblyOptions, assemble } from '../engine/assemble.ts'
 import { type PolicyInput, openSources } from '../sources/read.ts'
 import type { World } from '../model/world.ts'
 import { worldOf } from './offline-world.ts'
+import { PlannedLinks } from './planned-links.ts'
+
+export interface WatchOptions extends AssemblyOptions {
+  readonly policy: readonly PolicyInput[]
+  readonly clock: Clock
+  /** Told of the ServiceAccounts that the plans make, each time that a policy comes into force. */
+  readonly onLinks?: ((links: PlannedLinks) => void) | undefined
+}
 
 export interface WatchedPolicy {
   readonly world: () => World
@@ -15,19 +23,18 @@ export interface WatchedPolicy {
 }
 
 /** Fails if a source is bad now. A bad edit later leaves the last good policy in force. */
-export async function watchPolicy(
-  surroundings: AssemblyOptions & { readonly policy: readonly PolicyInput[]; readonly clock: Clock },
-  log: Log,
-): Promise<WatchedPolicy> {
+export async function watchPolicy(surroundings: WatchOptions, log: Log): Promise<WatchedPolicy> {
   const { policy, site, clock } = surroundings
   const files = policy.filter((input) => typeof input === 'string')
   let world: World
   let outdated = false
   const load = async (): Promise<void> => {
-    const read = await assemble(openSources(policy)(site), surroundings)
+    const sources = openSources(policy)(site)
+    const read = await assemble(sources, surroundings)
     for (const warning of read.warnings) log.warn({}, warning)
     world = worldOf(read.policy, clock)
     outdated = false
+    surroundings.onLinks?.(new PlannedLinks(sources))
   }
   const reload = (): Promise<void> =>
     load().then(

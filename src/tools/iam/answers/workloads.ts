@@ -1,14 +1,12 @@
 // The ServiceAccounts that there are and whom they are linked to, by the flags, the manifests and the plans.
-import { isDeepStrictEqual } from 'node:util'
 import { Failure } from '../../../base/core/failure.ts'
-import { type Link, type Named, type ServiceAccount, fullName } from '../../../base/core/workload.ts'
-import { readLink } from '../../../base/kube/annotations.ts'
+import { type Named, type ServiceAccount, fullName } from '../../../base/core/workload.ts'
 import type { Manifests } from '../../manifests/manifests.ts'
 import { stableUid } from '../../manifests/stable-uid.ts'
-import type { DeclaredLink } from '../model/model.ts'
 import { accountEmailOf } from '../model/resource-names.ts'
 import { type Access, type Acting, type WorkloadIdentity, inDoubt } from './access.ts'
 import type { CanIAnswer } from './answer.ts'
+import type { PlannedLinks } from './planned-links.ts'
 
 export interface KnownIdentity extends WorkloadIdentity {
   /** Why it may be linked to an account other than `googleAccount`. */
@@ -21,38 +19,19 @@ const NO_MANIFEST = 'give its manifest with -f'
 // A grant on a whole project lets a ServiceAccount be linked to any of its accounts, which are too many to try.
 const MAX_LINKS = 20
 
-/** Two resources that describe one ServiceAccount. If they disagree, its annotations are not known. */
-function combined(earlier: DeclaredLink | undefined, link: DeclaredLink): DeclaredLink {
-  if (earlier === undefined || link.annotations === undefined) return link
-  if (earlier.annotations === undefined) return earlier
-  const annotations = link.isPatch ? { ...earlier.annotations, ...link.annotations } : earlier.annotations
-  const agree = isDeepStrictEqual(
-    annotations,
-    link.isPatch ? { ...link.annotations, ...earlier.annotations } : link.annotations,
-  )
-  return { ...link, annotations: agree ? annotations : undefined }
-}
-
 export class Workloads {
   readonly access: Access
   readonly #accounts = new Map<string, Named | ServiceAccount>()
-  readonly #links = new Map<string, DeclaredLink>()
-  /** Those whose namespace or name a plan does not show. */
-  readonly #unplaced: DeclaredLink[] = []
+  readonly #planned: PlannedLinks
   readonly #hasManifests: boolean
 
-  constructor(access: Access, manifests: Manifests | undefined, links: readonly DeclaredLink[]) {
+  constructor(access: Access, manifests: Manifests | undefined, planned: PlannedLinks) {
     this.access = access
     this.#hasManifests = manifests !== undefined
-    for (const link of links.toSorted((one, other) => Number(one.isPatch) - Number(other.isPatch))) {
-      const name = fullName(link.account)
-      if (name.includes('*')) this.#unplaced.push(link)
-      else this.#links.set(name, combined(this.#links.get(name), link))
-    }
+    this.#planned = planned
     const { pods = [], accounts = [], unfilled = [] } = manifests ?? {}
     const implied = pods.map(({ namespace, accountName: name }) => ({ namespace, name }))
-    const planned = [...this.#links.values()].map(({ account }) => account)
-    for (const account of [...implied, ...planned, ...accounts, ...unfilled])
+    for (const account of [...implied, ...planned.accounts, ...accounts, ...unfilled])
       this.#accounts.set(fullName(account), account)
   }
 
@@ -85,27 +64,15 @@ export class Workloads {
       givenUid ?? (declared?.uid === stableUid('ServiceAccount', account) ? undefined : declared?.uid)
     if (googleAccount !== undefined) return { account, uid, googleAccount }
 
-    const planned = this.#links.get(fullName(account))
-    const links = [declared?.link, planned?.annotations && readLink(account, planned.annotations)].filter(
-      Boolean,
-    )
-    for (const link of links) if (link instanceof Failure) throw new Failure('invalid', link.message)
-    const [link, other] = (links as Link[]).filter((one) => one.googleAccount !== undefined)
-    const mayBeIt = ({ account: { namespace, name } }: DeclaredLink): boolean =>
-      [account.namespace, '*'].includes(namespace) && [account.name, '*'].includes(name)
-    const unshown = planned && !planned.annotations ? planned : this.#unplaced.find(mayBeIt)
-    let linkDoubt = links.length === 0 ? NO_MANIFEST : undefined
-    if (unshown && link === undefined)
-      linkDoubt = `${unshown.from.where} does not show enough; give --google-account`
-    if (other && other.googleAccount !== link?.googleAccount)
-      linkDoubt = `${planned?.from.where} and its manifest disagree`
+    const { link, doubt } = this.#planned.linkOf(account, declared?.link)
+    if (link instanceof Failure) throw new Failure('invalid', link.message)
     return {
       account,
       uid,
       googleAccount: link?.googleAccount,
       quotaProject: link?.quotaProject,
-      linkDoubt,
-      mayGetNoToken: linkDoubt !== undefined && linkDoubt !== NO_MANIFEST,
+      linkDoubt: doubt ?? (link === undefined ? NO_MANIFEST : undefined),
+      mayGetNoToken: doubt !== undefined,
     }
   }
 
