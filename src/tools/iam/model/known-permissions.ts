@@ -1,11 +1,14 @@
 /**
  * The permissions that podmint knows, under the names of the resources on which Google judges them. Most that create
- * or list are judged on the parent. A name is relative to its project; `*` is one part of it and `**` is the rest.
+ * or list are judged on the parent. A name is relative to its project, unless it is a folder's or an organization's;
+ * `*` is one part of it and `**` is the rest.
  * Names with no permission are there so that a question about them can be moved to what they lie in.
  */
 export const PERMISSIONS_BY_RESOURCE: Readonly<Record<string, string>> = {
+  'folders/* organizations/*': 'resourcemanager.projects.list',
+  // Vertex AI's endpoints are here because Google's manual warns that a policy on one is not supported.
   '': `
-    resourcemanager.projects.delete,get,getIamPolicy,list,move,setIamPolicy,undelete,update
+    resourcemanager.projects.delete,get,getIamPolicy,move,setIamPolicy,undelete,update
     serviceusage.services.disable,enable,get,list,use iam.serviceAccounts.create,list
     storage.buckets.create,list pubsub.topics.create,list pubsub.subscriptions.create,list
     pubsub.snapshots.create,list pubsub.schemas.create,list,validate secretmanager.secrets.create,list
@@ -16,17 +19,19 @@ export const PERMISSIONS_BY_RESOURCE: Readonly<Record<string, string>> = {
     monitoring.timeSeries.create,list monitoring.metricDescriptors.create,delete,get,list
     monitoring.monitoredResourceDescriptors.get,list stackdriver.resourceMetadata.write telemetry.traces.write
     cloudtrace.traces.get,list,patch cloudprofiler.profiles.create,list,update
-    errorreporting.errorEvents.create,delete,list cloudsql.instances.create,list spanner.instances.list
+    errorreporting.errorEvents.create,delete,list cloudsql.instances.list spanner.instances.list
     bigtable.instances.list datastore.databases.create,list run.services.create,list run.jobs.create,list
-    cloudtasks.queues.create,list aiplatform.endpoints.create,list aiplatform.models.list,upload
+    cloudtasks.queues.create,list aiplatform.models.list,upload
+    aiplatform.endpoints.create,delete,deploy,explain,get,list,predict
     aiplatform.batchPredictionJobs.cancel,create,get,list aiplatform.customJobs.cancel,create,get,list
     aiplatform.pipelineJobs.cancel,create,get,list aiplatform.cachedContents.create,delete,get,list
-    dns.managedZones.create,list compute.projects.get compute.zones.get compute.disks.create,list
+    dns.managedZones.create,list compute.projects.get compute.zones.get compute.disks.list
     compute.snapshots.create,list container.clusters.create,list`,
   'buckets/*': 'storage.buckets.delete,get,getIamPolicy,restore,setIamPolicy,update',
   'buckets/* buckets/*/managedFolders/**': `
     storage.objects.list storage.multipartUploads.list storage.folders.create,delete,get,list,rename
-    storage.managedFolders.create,delete,get,getIamPolicy,list,setIamPolicy`,
+    storage.managedFolders.create,list`,
+  'buckets/*/managedFolders/**': 'storage.managedFolders.delete,get,getIamPolicy,setIamPolicy',
   'buckets/*/objects/**': `
     storage.objects.create,delete,get,getIamPolicy,move,restore,setIamPolicy,setRetention,update
     storage.multipartUploads.abort,create,listParts`,
@@ -53,7 +58,7 @@ export const PERMISSIONS_BY_RESOURCE: Readonly<Record<string, string>> = {
   'datasets/*/routines/*': 'bigquery.routines.delete,get,update',
   'locations/*/buckets/*': 'logging.views.create,list',
   'locations/*/buckets/*/views/*':
-    'logging.views.access,delete,get,getIamPolicy,setIamPolicy,update logging.logEntries.download',
+    'logging.views.access,delete,get,getIamPolicy,setIamPolicy,update logging.logs.list',
   'locations/*/repositories/*': `
     artifactregistry.repositories.delete,deleteArtifacts,downloadArtifacts,exportArtifacts,get,getIamPolicy
     artifactregistry.repositories.readViaVirtualRepository,setIamPolicy,update,uploadArtifacts
@@ -61,7 +66,7 @@ export const PERMISSIONS_BY_RESOURCE: Readonly<Record<string, string>> = {
     artifactregistry.tags.create,delete,get,list,update artifactregistry.dockerimages.get,list
     artifactregistry.files.delete,download,get,list,update,upload`,
   'instances/*': `
-    cloudsql.instances.connect,delete,executeSql,export,get,import,login,update spanner.instances.get
+    cloudsql.instances.connect,create,delete,executeSql,export,get,import,login,update spanner.instances.get
     spanner.databases.create,list bigtable.instances.executeQuery,get,ping bigtable.tables.create,list`,
   'instances/*/databases/*': `
     spanner.databases.beginOrRollbackReadWriteTransaction,beginPartitionedDmlTransaction,drop,get,getDdl
@@ -86,8 +91,6 @@ export const PERMISSIONS_BY_RESOURCE: Readonly<Record<string, string>> = {
   'locations/*/functions/*': 'cloudfunctions.functions.invoke',
   'locations/*/queues/*': `
     cloudtasks.queues.delete,get,pause,purge,resume,update cloudtasks.tasks.create,delete,fullView,get,list,run`,
-  'locations/*/endpoints/* locations/*/publishers/*/models/*':
-    'aiplatform.endpoints.delete,deploy,explain,get,predict',
   'locations/*/models/*': 'aiplatform.models.delete,get',
   'managedZones/*': `
     dns.managedZones.delete,get,getIamPolicy,setIamPolicy,update dns.changes.create,get,list
@@ -98,4 +101,20 @@ export const PERMISSIONS_BY_RESOURCE: Readonly<Record<string, string>> = {
   'locations/* zones/* logs/* jobs/* sinks/* serviceAccounts/*/keys/* databases/*/documents/**': '',
   'locations/*/repositories/*/** locations/*/queues/*/tasks/* locations/*/jobs/*/executions/*': '',
   'locations/*/batchPredictionJobs/* locations/*/customJobs/* locations/*/pipelineJobs/*': '',
+  'locations/*/endpoints/* locations/*/publishers/*/models/* locations/*/cachedContents/*': '',
+  'instances/*/databases/*/sessions/*': '',
 }
+
+/**
+ * Google does not say which name, type and service a condition sees for these. Most act on something that has no
+ * policy, such as a log sink: its project's bindings decide, but their conditions may see the sink.
+ */
+export const WITH_UNKNOWN_ATTRIBUTES = `
+  serviceusage.services.disable,enable,get storage.buckets.create storage.folders.create,delete,get,list,rename
+  storage.managedFolders.create,list storage.multipartUploads.abort,create,listParts
+  logging.logEntries.create,download,route logging.logs.delete logging.sinks.delete,get,update
+  logging.logMetrics.delete,get,update monitoring.metricDescriptors.delete,get
+  monitoring.monitoredResourceDescriptors.get cloudprofiler.profiles.update
+  artifactregistry.repositories.createOnPush datastore.databases.create compute.zones.get compute.snapshots.create
+  aiplatform.endpoints.delete,deploy,explain,get,predict aiplatform.batchPredictionJobs.cancel,get
+  aiplatform.customJobs.cancel,get aiplatform.pipelineJobs.cancel,get aiplatform.cachedContents.delete,get`

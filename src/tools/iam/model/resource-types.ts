@@ -1,6 +1,12 @@
 // On which type of resource Google judges a permission, and what a condition can read of that resource.
-import { PERMISSIONS_BY_RESOURCE } from './known-permissions.ts'
-import { containersOf, isContainer, isInBucket, isProjectName } from './resource-names.ts'
+import { PERMISSIONS_BY_RESOURCE, WITH_UNKNOWN_ATTRIBUTES } from './known-permissions.ts'
+import {
+  containersOf,
+  isContainer,
+  isFolderOrOrganization,
+  isInBucket,
+  isProjectName,
+} from './resource-names.ts'
 
 /** A type of resource, as a name with `*` for each ID. */
 interface Shape {
@@ -9,7 +15,8 @@ interface Shape {
 }
 
 function shapeOf(path: string): Shape {
-  const name = path.startsWith('buckets/') ? `projects/_/${path}` : `projects/*${path && '/'}${path}`
+  const inProject = path.startsWith('buckets/') ? `projects/_/${path}` : `projects/*${path && '/'}${path}`
+  const name = isFolderOrOrganization(path) ? path : inProject
   const form = name.replace(/\*+/g, (stars) => (stars === '*' ? '[^/]+' : '.+'))
   return { sample: name.replace('**', '*'), form: new RegExp(`^${form}$`, 's') }
 }
@@ -61,7 +68,7 @@ export function judgedAt(permission: string, name: string, lineage: readonly str
     const theirs = sample.split('/')
     if (parts.every((part, at) => theirs[at] === '*' || theirs[at] === part))
       return [...parts, ...theirs.slice(parts.length)].join('/')
-    return isContainer(name) ? sample : []
+    return isContainer(name) && !isFolderOrOrganization(sample) ? sample : []
   })
   return inside.length > 0 ? { name, inside } : undefined
 }
@@ -81,6 +88,7 @@ export interface Attributes {
   readonly disputed: boolean
 }
 
+// Left out, though Google lists them: a DNS record's name holds its zone's numeric ID, and a GKE cluster's has two forms.
 const CONDITION_TYPES = Object.entries({
   'cloudresourcemanager/Project': '',
   'storage/Bucket': 'buckets/*',
@@ -100,6 +108,11 @@ const CONDITION_TYPES = Object.entries({
   'sqladmin/Instance': 'instances/*',
   'spanner/Instance': 'instances/*',
   'spanner/Database': 'instances/*/databases/*',
+  'bigtableadmin/Instance': 'instances/*',
+  'bigtableadmin/Table': 'instances/*/tables/*',
+  'firestore/Database': 'databases/*',
+  'compute/Disk': 'zones/*/disks/* regions/*/disks/*',
+  'compute/Snapshot': 'global/snapshots/*',
   'pubsub/Topic': 'topics/*',
   'pubsub/Subscription': 'subscriptions/*',
   'pubsub/Snapshot': 'snapshots/*',
@@ -108,12 +121,15 @@ const CONDITION_TYPES = Object.entries({
   'artifactregistry/Repository': 'locations/*/repositories/*',
 }).flatMap(([type, paths]) => paths.split(' ').map((path) => ({ type, ...shapeOf(path) })))
 
+const UNKNOWN_ATTRIBUTES = new Set(permissionsIn(WITH_UNKNOWN_ATTRIBUTES))
+
 /** Takes the name with the project's ID in it. Undefined if podmint does not know what the service supplies. */
 export function attributesOf(
   name: string,
   projectNumber: string | undefined,
   permission: string,
 ): Attributes | undefined {
+  if (UNKNOWN_ATTRIBUTES.has(permission)) return undefined
   // Several services call a resource `instances/NAME`, and the permission tells them apart.
   const wanted = /^projects\/[^/]+\/instances\//.test(name)
     ? permission.replace(/\..*/, '').replace('cloudsql', 'sqladmin')
@@ -125,6 +141,10 @@ export function attributesOf(
   const disputed = ['pubsub', 'iam', 'artifactregistry'].includes(host)
   const attributes = { service, type: `${service}/${kind}`, disputed }
   if (disputed || isProjectName(name)) return attributes
+  // A managed folder's policy can allow a listing, but Google does not say that conditions then see the folder.
+  // Its name ends with a slash, which podmint's spelling drops.
+  if (kind === 'ManagedFolder')
+    return permission.startsWith('storage.managedFolders.') ? { ...attributes, name: `${name}/` } : undefined
   if (host !== 'secretmanager') return { ...attributes, name }
   // Secret Manager names the project by number here, whatever the request said.
   if (projectNumber === undefined) return undefined
