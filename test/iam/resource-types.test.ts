@@ -3,7 +3,7 @@ import t from 'tap'
 import { WITH_UNKNOWN_ATTRIBUTES } from '../../src/tools/iam/model/known-permissions.ts'
 import { KNOWN_PERMISSIONS, judgedAt, permissionsIn } from '../../src/tools/iam/model/resource-types.ts'
 import { bind, resource } from '../offline/fixtures.ts'
-import { POD, accessTo } from './fixtures.ts'
+import { POD, accessTo, planOf, planned } from './fixtures.ts'
 
 const PROJECT = 'projects/demo'
 const BUCKET = 'projects/_/buckets/reports'
@@ -38,10 +38,16 @@ await t.test('a binding counts only on the resource that Google judges, or above
     ['storage.managedFolders.get', BUCKET, MANAGED, 'unknown'],
     ['logging.views.access', VIEW, VIEW, 'yes'],
     ['logging.logs.list', VIEW, VIEW, 'yes'],
+    ['logging.logEntries.list', VIEW, VIEW, 'unknown'],
+    ['logging.logEntries.list', VIEW, PROJECT, 'yes'],
+    ['logging.logEntries.list', PROJECT, VIEW, 'no'],
+    ['storage.folders.create', 'gs://reports/2029/a/', MANAGED, 'unknown'],
+    ['storage.multipartUploads.create', 'gs://reports/2029/a', MANAGED, 'unknown'],
+    ['storage.multipartUploads.create', 'gs://reports/2029/a', BUCKET, 'yes'],
     ['logging.logs.list', PROJECT, VIEW, 'no'],
     ['logging.logEntries.download', VIEW, VIEW, 'no'],
     ['logging.logEntries.download', VIEW, PROJECT, 'yes'],
-    ['aiplatform.endpoints.predict', `${REGION}/endpoints/1`, `${REGION}/endpoints/1`, 'no'],
+    ['aiplatform.endpoints.predict', `${REGION}/endpoints/1`, `${REGION}/endpoints/1`, 'unknown'],
     ['aiplatform.endpoints.predict', `${REGION}/publishers/google/models/gemini`, PROJECT, 'yes'],
     ['aiplatform.models.get', `${REGION}/models/1`, `${REGION}/models/1`, 'yes'],
     ['spanner.databases.select', `${INSTANCE}/databases/d/sessions/s`, `${INSTANCE}/databases/d`, 'yes'],
@@ -112,4 +118,32 @@ await t.test('a condition is in doubt if it reads what Google does not document'
   }
   const strays = permissionsIn(WITH_UNKNOWN_ATTRIBUTES).filter((one) => !KNOWN_PERMISSIONS.has(one))
   t.same(strays, [], 'and the list names only known permissions')
+})
+
+await t.test(
+  'a permission outside the table is judged on the resource only if it names its type',
+  async (t) => {
+    const named = `resource.name == '${BUCKET}'`
+    t.equal(await outcome('storage.buckets.relocate', BUCKET, PROJECT, named), 'yes')
+    t.equal(await outcome('storage.hmacKeys.get', BUCKET, PROJECT, named), 'unknown')
+    t.equal(await outcome('storage.hmacKeys.get', BUCKET, BUCKET), 'unknown')
+    t.equal(await outcome('storage.hmacKeys.get', BUCKET, PROJECT), 'yes')
+  },
+)
+
+await t.test('instances of several services that share a name do not share a policy', async (t) => {
+  const { ask } = await accessTo(
+    planOf(
+      planned('google_bigtable_instance_iam_member.a', {
+        instance: 'main',
+        role: 'roles/viewer',
+        member: POD,
+      }),
+      planned('google_spanner_instance_iam_policy.b', { instance: 'main', policy_data: '{}' }),
+    ),
+  )
+  t.same(
+    ['bigtable', 'spanner', 'cloudsql'].map((service) => ask(`${service}.instances.get`, INSTANCE).outcome),
+    ['yes', 'no', 'no'],
+  )
 })

@@ -2,7 +2,13 @@
 import { createHash } from 'node:crypto'
 import { shellWord } from '../../../base/core/shell-word.ts'
 import * as hcl from '../../common/hcl.ts'
-import { FULL_NAME_ARGUMENTS, type ResourceKind, argumentsOf, kindsOf } from '../model/resource-kinds.ts'
+import {
+  FULL_NAME_ARGUMENTS,
+  type ResourceKind,
+  argumentsOf,
+  instanceServiceOf,
+  kindsOf,
+} from '../model/resource-kinds.ts'
 import { containersOf } from '../model/resource-names.ts'
 
 export interface NewBinding {
@@ -19,9 +25,9 @@ interface Holder {
 
 /** The resource, or else the nearest one above it, that the tool can bind a role on. */
 export function holderFor({ resource, role }: NewBinding, suits = (_kind: ResourceKind) => true): Holder {
-  // Spanner, Bigtable and Cloud SQL all call theirs `instances`, and Cloud SQL's take no policy.
+  // Cloud SQL's instances take no policy.
   const fitsRole = ({ terraform }: ResourceKind): boolean => {
-    const service = /^google_(spanner|bigtable)_/.exec(terraform)?.[1]
+    const service = instanceServiceOf(terraform)
     return service === undefined || role.startsWith(`roles/${service}.`) || !role.startsWith('roles/')
   }
   // Any folder in an object's name could be a managed one, so only the bucket is sure to exist.

@@ -8,7 +8,7 @@ import { type SourceFormat, UNRESOLVED } from '../model/model.ts'
 import type { Principal } from '../model/principal.ts'
 import { kindsOf } from '../model/resource-kinds.ts'
 import { ANY_FAMILY, accountEmailOf, familyOf, isContainer, policyHolderOf } from '../model/resource-names.ts'
-import { KNOWN_PERMISSIONS, attributesOf, judgedAt } from '../model/resource-types.ts'
+import { KNOWN_PERMISSIONS, attributesOf, canGrant, judgedAt } from '../model/resource-types.ts'
 import { type Role, RoleCatalog, holds } from '../model/roles.ts'
 import { type Truth, all, any, isDoubt, not } from '../model/truth.ts'
 import { uniqueIdOf } from '../model/world.ts'
@@ -159,11 +159,13 @@ export class Policy {
 
   /** Whether a policy on this resource has a say in the question. */
   reaches(
-    on: Pick<Denial, 'resource' | 'handWritten'> & Pick<Binding, 'followed'>,
+    on: Pick<Denial, 'resource' | 'handWritten'> & Pick<Binding, 'followed' | 'service'>,
     { permission, resource, inside, shorterNames }: Question,
   ): Truth {
     const { hierarchy } = this.facts
     if (on.resource === undefined) return true
+    if (on.service && KNOWN_PERMISSIONS.has(permission) && !permission.startsWith(`${on.service}.`))
+      return false
     if (on.resource === UNRESOLVED.otherResource)
       return (
         kindsOf(policyHolderOf(inside?.[0] ?? resource.name)).length === 0 &&
@@ -176,11 +178,7 @@ export class Policy {
       const isOfUse = judgedAt(permission, part.name, [])?.name === part.name
       return isOfUse && hierarchy.covers(resource.name, part, on.handWritten) !== false && IN_PART
     }
-    // An unknown permission may be judged on the project, where a binding on a topic, say, would not count.
-    if (covers === false || KNOWN_PERMISSIONS.has(permission) || isContainer(on.resource)) return covers
-    const [, collection, verb = ''] = permission.split('.')
-    const isOwn = resource.name.includes(`/${collection}/`) && !/^(?:create|list)$/.test(verb)
-    return all(covers, isOwn || `podmint does not know on which type of resource ${permission} is judged`)
+    return covers !== false && all(covers, canGrant(on.resource, permission, resource.name))
   }
 
   conditionOf(

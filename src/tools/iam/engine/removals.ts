@@ -8,7 +8,7 @@ import { type Truth, all, isDoubt } from '../model/truth.ts'
 import type { FollowedNames } from './followed-names.ts'
 
 type Grant = Pick<Binding, 'resource' | 'role'> &
-  Partial<Pick<Binding, 'condition' | 'planned' | 'presumed' | 'from'>>
+  Partial<Pick<Binding, 'service' | 'condition' | 'planned' | 'presumed' | 'from'>>
 
 interface Names {
   readonly hierarchy: Hierarchy
@@ -98,6 +98,7 @@ export class Removals {
   /** `shorter` has the followed names that added text would turn into the grant's resource. */
   #removes(removal: Removal, grant: Grant, member: string, shorter: readonly string[]): Truth {
     const { how, resource, role, condition, doubt, from } = removal
+    if (removal.service && grant.service && removal.service !== grant.service) return false
     if (how === 'owned' && grant.from && !grant.presumed) return false
     if (from === grant.from || (how === 'recreates' && grant.planned === 'written')) return false
     if (this.#declared.get(from)?.has(grantKey({ ...grant, resource: resource ?? grant.resource }, member)))

@@ -6,7 +6,6 @@
  */
 export const PERMISSIONS_BY_RESOURCE: Readonly<Record<string, string>> = {
   'folders/* organizations/*': 'resourcemanager.projects.list',
-  // Vertex AI's endpoints are here because Google's manual warns that a policy on one is not supported.
   '': `
     resourcemanager.projects.delete,get,getIamPolicy,move,setIamPolicy,undelete,update
     serviceusage.services.disable,enable,get,list,use iam.serviceAccounts.create,list
@@ -21,8 +20,7 @@ export const PERMISSIONS_BY_RESOURCE: Readonly<Record<string, string>> = {
     cloudtrace.traces.get,list,patch cloudprofiler.profiles.create,list,update
     errorreporting.errorEvents.create,delete,list cloudsql.instances.list spanner.instances.list
     bigtable.instances.list datastore.databases.create,list run.services.create,list run.jobs.create,list
-    cloudtasks.queues.create,list aiplatform.models.list,upload
-    aiplatform.endpoints.create,delete,deploy,explain,get,list,predict
+    cloudtasks.queues.create,list aiplatform.endpoints.create,list aiplatform.models.list,upload
     aiplatform.batchPredictionJobs.cancel,create,get,list aiplatform.customJobs.cancel,create,get,list
     aiplatform.pipelineJobs.cancel,create,get,list aiplatform.cachedContents.create,delete,get,list
     dns.managedZones.create,list compute.projects.get compute.zones.get compute.disks.list
@@ -57,8 +55,9 @@ export const PERMISSIONS_BY_RESOURCE: Readonly<Record<string, string>> = {
   'datasets/*/models/*': 'bigquery.models.delete,export,getData,getMetadata,updateData,updateMetadata',
   'datasets/*/routines/*': 'bigquery.routines.delete,get,update',
   'locations/*/buckets/*': 'logging.views.create,list',
-  'locations/*/buckets/*/views/*':
-    'logging.views.access,delete,get,getIamPolicy,setIamPolicy,update logging.logs.list',
+  'locations/*/buckets/*/views/*': `
+    logging.views.access,delete,get,getIamPolicy,setIamPolicy,update logging.logs.list
+    logging.logEntries.list logging.privateLogEntries.list`,
   'locations/*/repositories/*': `
     artifactregistry.repositories.delete,deleteArtifacts,downloadArtifacts,exportArtifacts,get,getIamPolicy
     artifactregistry.repositories.readViaVirtualRepository,setIamPolicy,update,uploadArtifacts
@@ -91,6 +90,8 @@ export const PERMISSIONS_BY_RESOURCE: Readonly<Record<string, string>> = {
   'locations/*/functions/*': 'cloudfunctions.functions.invoke',
   'locations/*/queues/*': `
     cloudtasks.queues.delete,get,pause,purge,resume,update cloudtasks.tasks.create,delete,fullView,get,list,run`,
+  'locations/*/endpoints/* locations/*/publishers/*/models/*':
+    'aiplatform.endpoints.delete,deploy,explain,get,predict',
   'locations/*/models/*': 'aiplatform.models.delete,get',
   'managedZones/*': `
     dns.managedZones.delete,get,getIamPolicy,setIamPolicy,update dns.changes.create,get,list
@@ -101,8 +102,7 @@ export const PERMISSIONS_BY_RESOURCE: Readonly<Record<string, string>> = {
   'locations/* zones/* logs/* jobs/* sinks/* serviceAccounts/*/keys/* databases/*/documents/**': '',
   'locations/*/repositories/*/** locations/*/queues/*/tasks/* locations/*/jobs/*/executions/*': '',
   'locations/*/batchPredictionJobs/* locations/*/customJobs/* locations/*/pipelineJobs/*': '',
-  'locations/*/endpoints/* locations/*/publishers/*/models/* locations/*/cachedContents/*': '',
-  'instances/*/databases/*/sessions/*': '',
+  'locations/*/cachedContents/* instances/*/databases/*/sessions/*': '',
 }
 
 /**
@@ -116,5 +116,5 @@ export const WITH_UNKNOWN_ATTRIBUTES = `
   logging.logMetrics.delete,get,update monitoring.metricDescriptors.delete,get
   monitoring.monitoredResourceDescriptors.get cloudprofiler.profiles.update
   artifactregistry.repositories.createOnPush datastore.databases.create compute.zones.get compute.snapshots.create
-  aiplatform.endpoints.delete,deploy,explain,get,predict aiplatform.batchPredictionJobs.cancel,get
+  aiplatform.batchPredictionJobs.cancel,get
   aiplatform.customJobs.cancel,get aiplatform.pipelineJobs.cancel,get aiplatform.cachedContents.delete,get`

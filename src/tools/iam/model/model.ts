@@ -72,6 +72,8 @@ export const UNRESOLVED = {
 
 export interface DeclaredBinding {
   readonly resource: string
+  /** Whose resource it is, where several services have one of that name. */
+  readonly service?: string | undefined
   readonly role: string
   readonly members: readonly string[]
   readonly condition?: ConditionText | undefined
@@ -94,7 +96,7 @@ export interface DeclaredBinding {
 }
 
 /** Something in a plan that takes away the bindings that it matches, except those that it declares itself. */
-export interface Removal extends Pick<DeclaredBinding, 'followed'> {
+export interface Removal extends Pick<DeclaredBinding, 'followed' | 'service'> {
   /**
    * `owns` removes them at every apply, and `deletes` once. `recreates` spares those that the plan writes anew.
    * `owned` is `owns` in a state: it has removed what was there, and says nothing of what other sources add.

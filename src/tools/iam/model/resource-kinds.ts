@@ -45,6 +45,10 @@ export const RESOURCE_KINDS: readonly ResourceKind[] = [
   { terraform: 'google_dns_managed_zone', pattern: `${IN_PROJECT}/managedZones/{managed_zone}`, configConnector: 'DNSManagedZone' },
 ]
 
+/** Spanner, Bigtable and Cloud SQL all call theirs `instances/NAME`. This tells them apart by a type, a kind or a host. */
+export const instanceServiceOf = (type: string): string | undefined =>
+  /spanner|bigtable/.exec(type.toLowerCase())?.[0]
+
 /** The argument names in a pattern, in order. */
 export const argumentsOf = (pattern: string): string[] => Array.from(pattern.matchAll(/(?<=\{)\w+/g), String)
 

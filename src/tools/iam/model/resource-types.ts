@@ -7,6 +7,7 @@ import {
   isInBucket,
   isProjectName,
 } from './resource-names.ts'
+import type { Truth } from './truth.ts'
 
 /** A type of resource, as a name with `*` for each ID. */
 interface Shape {
@@ -73,6 +74,28 @@ export function judgedAt(permission: string, name: string, lineage: readonly str
   return inside.length > 0 ? { name, inside } : undefined
 }
 
+/** Permissions, and a part of the name of the resources whose policies may or may not grant them, by Google's manual. */
+const DISPUTED_HOLDERS = [
+  [/^storage\.(?:folders\.\w+|managedFolders\.create|multipartUploads\.\w+)$/, '/managedFolders/'],
+  [/^logging\.(?:logEntries|privateLogEntries)\.list$/, '/views/'],
+  [/^aiplatform\.endpoints\./, '/endpoints/'],
+] as const
+
+/** Whether a policy on `holder` can grant the permission on `name`, which is `holder` or lies in it. */
+export function canGrant(holder: string, permission: string, name: string): Truth {
+  if (DISPUTED_HOLDERS.some(([form, part]) => form.test(permission) && holder.includes(part)))
+    return `Google does not say whether a policy there can grant ${permission}`
+  const isKnown = isContainer(holder) || isSureToBeJudgedOn(permission, name)
+  return isKnown || `podmint does not know on which type of resource ${permission} is judged`
+}
+
+/** Takes what `judgedAt` gave. A permission outside the table may be judged on the project, unless it names this type. */
+function isSureToBeJudgedOn(permission: string, name: string): boolean {
+  if (KNOWN_PERMISSIONS.has(permission)) return true
+  const [, collection, verb = ''] = permission.split('.')
+  return name.split('/').at(-2) === collection && !/^(?:create|list)$/.test(verb)
+}
+
 /** Why `judgedAt` has no answer. */
 export function misfitText(permission: string, name: string): string {
   const samples = JUDGED_ON.get(permission)?.map(({ sample }) => sample.replaceAll('*', 'ID'))
@@ -129,7 +152,7 @@ export function attributesOf(
   projectNumber: string | undefined,
   permission: string,
 ): Attributes | undefined {
-  if (UNKNOWN_ATTRIBUTES.has(permission)) return undefined
+  if (UNKNOWN_ATTRIBUTES.has(permission) || !isSureToBeJudgedOn(permission, name)) return undefined
   // Several services call a resource `instances/NAME`, and the permission tells them apart.
   const wanted = /^projects\/[^/]+\/instances\//.test(name)
     ? permission.replace(/\..*/, '').replace('cloudsql', 'sqladmin')

@@ -3,6 +3,7 @@ import * as z from 'zod'
 import type { SourcePosition } from '../../../base/io/source-position.ts'
 import { isGoogleAccount } from '../../../base/kube/annotations.ts'
 import { Declarations } from '../model/model.ts'
+import { instanceServiceOf } from '../model/resource-kinds.ts'
 import {
   accountEmailOf,
   isFolderOrOrganization,
@@ -135,8 +136,9 @@ export function readAssets(positions: readonly SourcePosition[]): Declarations {
       })
     }
     const access = /\/datasets\/[^/]+$/.test(name) ? google.accessEntries(data?.at('access').value, name) : []
+    const service = instanceServiceOf(full.split('/')[2] ?? '')
     for (const binding of policy?.bindings ?? access)
-      read.bindings.push({ ...provenance, ...binding, resource: name })
+      read.bindings.push({ ...provenance, ...binding, resource: name, service })
     if (isBucket && uniformAccess !== true && google.listIn(data?.at('defaultObjectAcl').value).length > 0)
       google.readAcl(read, name, provenance)
   }

@@ -3,7 +3,7 @@ import * as z from 'zod'
 import { closed, listOf } from '../model/schema.ts'
 import type { SourcePosition } from '../../../base/io/source-position.ts'
 import { type ConditionText, Declarations, UNRESOLVED } from '../model/model.ts'
-import { RESOURCE_KINDS } from '../model/resource-kinds.ts'
+import { RESOURCE_KINDS, instanceServiceOf } from '../model/resource-kinds.ts'
 import { isInBucket, isResourceName, isUnresolvedName } from '../model/resource-names.ts'
 import * as google from './google-objects.ts'
 import { permissions, roleName } from './policy-schema.ts'
@@ -220,15 +220,16 @@ function readPolicy(from: SourcePosition, objects: Objects): void {
   const policy = policyOf(from, objects)
   if (policy === undefined) return
   const resource = objects.resourceAt(from, policy.resourceRef)
+  const service = instanceServiceOf(policy.resourceRef.kind ?? '')
   const isPlaced = !isUnresolvedName(resource)
   if (isPlaced) read.resources.push({ name: resource, from })
-  if (kindOf(from) === 'IAMPolicy') read.removals.push({ how: 'owns', resource, from })
+  if (kindOf(from) === 'IAMPolicy') read.removals.push({ how: 'owns', resource, service, from })
   if (!isPlaced || policy.bindings.some(({ members }) => members.includes(UNRESOLVED.googleAccount)))
     read.warnings.push(
       `${from.where}: ${nameOf(from)} refers to an object that is in no --policy file, or that podmint cannot name, or lacks ${PROJECT}`,
     )
   for (const { role, members, condition } of policy.bindings)
-    read.bindings.push({ resource, role, members, condition, ...WRITTEN, from })
+    read.bindings.push({ resource, service, role, members, condition, ...WRITTEN, from })
 }
 
 function readObject(from: SourcePosition, objects: Objects): void {

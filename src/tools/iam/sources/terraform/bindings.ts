@@ -1,7 +1,12 @@
 // `google_*_iam_member`, `_iam_binding` and `_iam_policy`, and the other resources that grant.
 import { parseJsonObject } from '../../../../base/io/streams.ts'
 import { type Declarations, type DeclaredBinding, UNRESOLVED } from '../../model/model.ts'
-import { FULL_NAME_ARGUMENTS, type ResourceKind, argumentsOf } from '../../model/resource-kinds.ts'
+import {
+  FULL_NAME_ARGUMENTS,
+  type ResourceKind,
+  argumentsOf,
+  instanceServiceOf,
+} from '../../model/resource-kinds.ts'
 import { isResourceName, isUnresolvedName } from '../../model/resource-names.ts'
 import {
   NOT_SHOWN,
@@ -86,6 +91,7 @@ export function readBindings(into: Declarations, instance: Instance, names: Name
   for (const resource of targets) {
     const bindings = bindingsIn(instance, form, names, resource)
     const { sawSensitive: sensitive, followed } = names
+    const common = { resource, service: instanceServiceOf(type), doubt, followed, from }
     if (!isUnresolvedName(resource)) into.resources.push({ name: resource, sensitive, from })
     for (const { role, members: given, condition } of bindings) {
       const members =
@@ -94,34 +100,15 @@ export function readBindings(into: Declarations, instance: Instance, names: Name
         part?.startsWith('(unresolved'),
       )
       if (form !== 'member_remove')
-        into.bindings.push({
-          resource,
-          role,
-          members,
-          condition,
-          doubt,
-          handWritten: false,
-          planned,
-          followed,
-          sensitive,
-          from,
-        })
+        into.bindings.push({ ...common, role, members, condition, handWritten: false, planned, sensitive })
       else if (planned !== 'deleted')
-        for (const member of members)
-          into.removals.push({ how: 'deletes', resource, role, member, doubt, followed, from })
+        for (const member of members) into.removals.push({ ...common, how: 'deletes', role, member })
     }
     // Deleting a `_binding` or a `_policy` also takes the members that others have added.
     if (!['binding', 'policy'].includes(form) || (planned === 'deleted' && !isDestroyed)) continue
     const only = form === 'binding' && { role: bindings[0]?.role, condition: bindings[0]?.condition ?? null }
     if (kind)
-      into.removals.push({
-        how: isDestroyed ? 'deletes' : planned ? 'owns' : 'owned',
-        resource,
-        ...only,
-        doubt,
-        followed,
-        from,
-      })
+      into.removals.push({ ...common, ...only, how: isDestroyed ? 'deletes' : planned ? 'owns' : 'owned' })
   }
   return isResolved
 }

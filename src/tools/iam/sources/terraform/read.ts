@@ -1,5 +1,6 @@
 // A Terraform or OpenTofu plan or state, as `show -json` prints it.
 import { Declarations } from '../../model/model.ts'
+import { instanceServiceOf } from '../../model/resource-kinds.ts'
 import { accountEmailOf, isResourceName, isUnresolvedName } from '../../model/resource-names.ts'
 import type { Truth } from '../../model/truth.ts'
 import {
@@ -90,7 +91,7 @@ function readResource(into: Declarations, instance: Instance, names: Names): voi
   if (planned === 'deleted' && instance.startsOrEnds) {
     // Its policy goes with it. So does all that was granted to an account, even if a new one gets its address.
     const email = accountEmailOf(name)
-    into.removals.push({ how: 'recreates', resource: name, from })
+    into.removals.push({ how: 'recreates', resource: name, service: instanceServiceOf(type), from })
     if (email !== undefined) into.removals.push({ how: 'recreates', member: `serviceAccount:${email}`, from })
   }
   if (planned === 'deleted' && !isDestroyed) return
