@@ -44,6 +44,8 @@ export interface Acting {
   readonly subject?: Subject
   /** The ServiceAccount's own principal, which is the same unless it is linked. */
   readonly federated?: Subject
+  /** Whether a plan may link it to an account that the plan does not show. */
+  readonly isLinkHidden?: boolean
 }
 
 export const GET_TOKEN = 'iam.serviceAccounts.getAccessToken'

@@ -1,15 +1,15 @@
 // `can-i --since`: the permissions that each workload gains and loses between two sets of sources.
 import { isDeepStrictEqual } from 'node:util'
 import { fullName } from '../../../base/core/workload.ts'
-import type { Denial } from '../engine/denials.ts'
-import type { Facts, Policy, Question } from '../engine/policy.ts'
+import type { Facts, Question } from '../engine/policy.ts'
 import { type Binding, type ShownBinding, showBinding } from '../model/bindings.ts'
-import { ANY_FAMILY, familyOf, isResourceName, isUnresolvedName } from '../model/resource-names.ts'
+import { ANY_FAMILY, familyOf, isResourceName } from '../model/resource-names.ts'
 import { UNRESOLVED } from '../model/model.ts'
 import { KNOWN_PERMISSIONS } from '../model/resource-types.ts'
 import { type Truth, all, any, not } from '../model/truth.ts'
 import type { Access, Acting, WorkloadIdentity } from './access.ts'
 import { conditionText } from './answer-text.ts'
+import { Fingerprints } from './fingerprints.ts'
 import type { Workloads } from './workloads.ts'
 
 export interface Difference extends ShownBinding {
@@ -37,51 +37,25 @@ interface Side {
   readonly held: readonly { binding: Binding; truth: Truth }[]
 }
 
-const identityOf = ({
-  binding: { resource, role, member, condition },
-  truth,
-}: Side['held'][number]): string =>
-  JSON.stringify([resource, role, member.text, condition?.expression, truth === true])
-
-/** A plan does not hold the text of an expression, so two such bindings may look alike and still differ. */
-const awaitsApply = (
-  { facts }: Policy,
-  { planned, resource, role, member, condition, doubt }: Binding,
-): boolean =>
-  planned === 'written' &&
-  facts.formats.has('terraform') &&
-  (doubt !== undefined ||
-    isUnresolvedName(resource) ||
-    role === UNRESOLVED.role ||
-    member.text.startsWith('(') ||
-    condition?.expression === UNRESOLVED.condition)
-
-/** Differs if the rule could deny anything else. */
-const ruleOf = ({
-  resource,
-  members,
-  exceptMembers,
-  permissions,
-  exceptPermissions,
-  condition,
-  doubt,
-}: Denial): string =>
-  JSON.stringify([resource, members, exceptMembers, permissions, exceptPermissions, condition, doubt])
-
 /** Whether anything denies it. `by` names the rules that might, and whom, so that two doubts can be compared. */
-function denied({ access, acting: { subject } }: Side, question: Question): { truth: Truth; by: string } {
+function denied(
+  { access, acting: { subject } }: Side,
+  question: Question,
+  prints: Fingerprints,
+): { truth: Truth; by: string } {
   const denials = subject ? access.policy.denialsFor(subject, question) : []
   return {
     truth: any(denials.map(({ truth }) => truth)),
-    by: [subject?.members[0], ...denials.map(({ denial }) => ruleOf(denial))].join(),
+    by: [subject?.members[0], ...denials.map(({ denial }) => prints.ofDenial(denial))].join(),
   }
 }
 
 /** Whether this side grants all that `binding`, of the other side, grants of the question. */
 function makesUpFor(
-  { access: { policy }, acting: { subject, token } }: Side,
+  { access: { policy, doubt }, acting: { subject, token } }: Side,
   binding: Binding,
   question: Question,
+  prints: Fingerprints,
 ): Truth {
   if (subject === undefined || token.outcome === 'no') return false
   const granted = Array.from(policy.bindingsFor(subject.keys, question), (theirs) => {
@@ -98,10 +72,10 @@ function makesUpFor(
     const isAsWide = !theirs.condition || theirs.condition.expression === binding.condition?.expression
     const result = isAsWide || policy.conditionOf(theirs, question, subject)
     const met = isAsWide || (result !== false && typeof result !== 'object' && MAY)
-    const isSure = theirs.doubt ?? (!awaitsApply(policy, theirs) || MAY)
+    const isSure = theirs.doubt ?? (prints.isComparable(theirs) || MAY)
     return all(held, reaches, met, isSure, subject.isSelectedBy(theirs.member))
   })
-  return all(any(granted), token.allowed || MAY)
+  return all(any(granted), token.allowed || MAY, doubt ?? true)
 }
 
 /** What can change access though the bindings stay the same. */
@@ -110,6 +84,7 @@ interface Shifts {
   readonly moved: ReadonlyMap<string, readonly string[]>
   /** The families of the resources whose denials differ. */
   readonly denials: ReadonlySet<string>
+  readonly prints: Fingerprints
   readonly time: number
 }
 
@@ -120,21 +95,23 @@ function shiftsBetween(before: Facts, after: Facts, time: number): Shifts {
     const isSame = isDeepStrictEqual([one.within, one.tags], [other.within, other.tags])
     if (!isSame && before.hierarchy.find(name)) moved.set(name, [...one.within, ...other.within])
   }
-  const sides = [before, after].map(({ denials }) => new Set(denials.map(ruleOf)))
+  const prints = new Fingerprints(before, after)
+  const sides = [before, after].map(({ denials }) => new Set(denials.map((one) => prints.ofDenial(one))))
   const hasSameGroups = isDeepStrictEqual(before.groups, after.groups)
   const changed = [...before.denials, ...after.denials]
-    .filter((denial) => !hasSameGroups || !sides.every((rules) => rules.has(ruleOf(denial))))
+    .filter((denial) => !hasSameGroups || !sides.every((rules) => rules.has(prints.ofDenial(denial))))
     .map(({ resource = '' }) => familyOf(resource))
-  return { moved, denials: new Set(changed), time }
+  return { moved, denials: new Set(changed), prints, time }
 }
 
 /** What the workload has on one side and not on the other. */
-function missingFrom(one: Side, other: Side, { moved, denials, time }: Shifts): Difference[] {
+function missingFrom(one: Side, other: Side, { moved, denials, prints, time }: Shifts): Difference[] {
   const [{ policy }, { policy: theirPolicy }] = [one.access, other.access]
   // A binding's twin is the same binding on the other side.
-  const twins = new Set(
-    other.held.filter(({ binding }) => !awaitsApply(theirPolicy, binding)).map(identityOf),
-  )
+  const printOf = ({ binding, truth }: Side['held'][number]): string =>
+    `${prints.ofBinding(binding)} ${truth === true}`
+  const [token, theirToken] = [one, other].map(({ access, acting }) => prints.ofToken(access, acting, time))
+  const twins = new Set(token === theirToken ? other.held.map(printOf) : [])
   const isSameCaller = one.acting.subject?.members[0] === other.acting.subject?.members[0]
 
   function isLost(
@@ -149,12 +126,12 @@ function missingFrom(one: Side, other: Side, { moved, denials, time }: Shifts): 
     ]
     // A role may hold permissions that are of no use where it is bound.
     if (ours === undefined || theirs === undefined || ours.resource.name !== name) return false
-    const [before, after] = [denied(one, ours), denied(other, theirs)]
+    const [before, after] = [denied(one, ours, prints), denied(other, theirs, prints)]
     // What was in doubt, and still is in the same way, has not changed.
     const isStillHeld =
       hasTwin && (permission === THE_REST || theirPolicy.holds(binding.role, permission) === true)
     const kept = all(
-      isStillHeld || makesUpFor(other, binding, theirs),
+      isStillHeld || makesUpFor(other, binding, theirs, prints),
       isDeepStrictEqual(before, after) || not(after.truth),
     )
     // The loss is certain only if the condition held: for the whole resource, or for a name that it mentions.
@@ -172,8 +149,7 @@ function missingFrom(one: Side, other: Side, { moved, denials, time }: Shifts): 
     const { binding } = held
     const role = policy.facts.roles.get(binding.role)
     // Of two accounts that may each be in a group, one may be and the other not.
-    const hasTwin =
-      twins.has(identityOf(held)) && !awaitsApply(policy, binding) && (isSameCaller || held.truth === true)
+    const hasTwin = twins.has(printOf(held)) && (isSameCaller || held.truth === true)
     if (binding.resource === UNRESOLVED.otherResource)
       return hasTwin ? [] : { ...showBinding(binding), permissions: [], certain: false }
     const family = familyOf(binding.resource)

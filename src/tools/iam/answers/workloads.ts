@@ -97,8 +97,9 @@ export class Workloads {
   /** As `Access.acting`, but the token is in doubt if a plan may link the workload to an account that it cannot use. */
   acting(workload: KnownIdentity, time: number): Acting {
     const acting = this.access.acting(workload, time)
-    if (!workload.mayGetNoToken || !acting.token.allowed) return acting
-    return { ...acting, token: inDoubt(acting.token, String(workload.linkDoubt)) }
+    if (!workload.mayGetNoToken) return acting
+    const token = acting.token.allowed ? inDoubt(acting.token, String(workload.linkDoubt)) : acting.token
+    return { ...acting, token, isLinkHidden: true }
   }
 
   canI(workload: KnownIdentity, permission: string, resource: string, time: number): CanIAnswer {

@@ -5,6 +5,7 @@ import {
   type Declarations,
   type DeclaredBinding,
   type DeclaredRole,
+  HIDDEN,
   type Removal,
   faultAt,
 } from '../model/model.ts'
@@ -47,7 +48,7 @@ function withoutId(binding: DeclaredBinding): DeclaredBinding {
   const { resource } = binding
   if (!/\/(?:serviceAccounts|managedZones)\/\d+$/.test(resource)) return binding
   const doubt = 'the export gives only the ID of its resource; add one with --content-type=resource'
-  return { ...binding, resource: resource.replace(/\d+$/, '*'), doubt }
+  return { ...binding, resource: resource.replace(/\d+$/, '*'), doubt, original: [resource, binding.members] }
 }
 
 /** Adds the sources up. Any fault is an `invalid` Failure that says where it is. */
@@ -77,8 +78,11 @@ export async function assemble(
   const shown = new Set(
     resources.flatMap(({ name, showsPolicy }) => (showsPolicy ? hierarchy.nameOf(name) : [])),
   )
+  const hiddenRoles = new Set(declaredRoles.flatMap(({ name, permissions }) => (permissions ? [] : name)))
+  const withHiddenRole = { doubt: 'the plan does not show the permissions of its role', original: HIDDEN }
   const declaredBindings = sources
     .flatMap((source) => source.bindings.map((binding) => followedNames.doubted(withoutId(spelt(binding)))))
+    .map((binding) => (hiddenRoles.has(binding.role) ? { ...binding, ...withHiddenRole } : binding))
     .filter(({ presumed, resource }) => !(presumed && shown.has(resource)))
   const denyPolicies = sources.flatMap((source) => [...source.denials])
   const inPlan = new Set(
@@ -113,6 +117,7 @@ export async function assemble(
     bindings,
     denials: [...rules.map((rule) => compiler.denial(spelt(rule))), ...limits, ...SERVICE_LIMITS],
     removals,
+    unread: sources.flatMap(({ unread }) => unread),
     groups: new Map(sources.flatMap(({ groups }) => [...groups])),
     formats: new Set(sources.map(({ format }) => format)),
     handWritten,

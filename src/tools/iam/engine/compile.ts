@@ -38,12 +38,20 @@ export class Compiler {
     if (role !== UNRESOLVED.role && !isRoleName(role))
       this.#complain(declared, ['role'], new Rejected(`malformed role "${role}": expected roles/NAME`))
     const withdrawn = planned === 'deleted' ? 'the plan deletes this binding' : undefined
-    const common = { ...declared, condition: this.#conditionOf(declared), sensitive, doubt, withdrawn }
+    const common = {
+      original: members,
+      ...declared,
+      condition: this.#conditionOf(declared),
+      sensitive,
+      doubt,
+      withdrawn,
+    }
     return this.#membersOf(declared, members).map((member) => ({ ...common, member }))
   }
 
   denial(declared: DeclaredDenial): Denial {
     return {
+      original: [declared.members, declared.exceptMembers],
       ...declared,
       members: this.#membersOf(declared, declared.members),
       exceptMembers: this.#membersOf(declared, declared.exceptMembers),

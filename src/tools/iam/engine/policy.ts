@@ -4,7 +4,7 @@ import { groupBy } from '../../../base/core/group-by.ts'
 import { type Binding, SENSITIVE } from '../model/bindings.ts'
 import type { AccessRequest, ConditionResult } from '../model/cel/compile.ts'
 import type { Hierarchy, LocatedResource } from '../model/hierarchy.ts'
-import { type SourceFormat, UNRESOLVED } from '../model/model.ts'
+import { type SourceFormat, UNRESOLVED, type Unread } from '../model/model.ts'
 import type { Principal } from '../model/principal.ts'
 import { kindsOf } from '../model/resource-kinds.ts'
 import { ANY_FAMILY, accountEmailOf, familyOf, isContainer, policyHolderOf } from '../model/resource-names.ts'
@@ -28,6 +28,7 @@ export interface Facts {
   readonly denials: readonly Denial[]
   readonly removals: Removals
   readonly groups: ReadonlyMap<string, readonly string[]>
+  readonly unread: readonly Unread[]
   readonly formats: ReadonlySet<SourceFormat>
   /** Whether a person wrote all the sources, which then list all that exists. */
   readonly handWritten: boolean

@@ -70,6 +70,9 @@ export const UNRESOLVED = {
   otherResource: '(a kind of resource that podmint does not know)',
 } as const
 
+/** In place of an `original` that the source does not show either, as a plan does not show an expression. */
+export const HIDDEN = Symbol('hidden')
+
 export interface DeclaredBinding {
   readonly resource: string
   /** Whose resource it is, where several services have one of that name. */
@@ -90,6 +93,8 @@ export interface DeclaredBinding {
   readonly presumed?: boolean | undefined
   /** The resources and roles whose names were taken for it from references, as its plan does not show the value. */
   readonly followed?: readonly string[] | undefined
+  /** What its source holds for the parts that podmint cannot resolve, or `HIDDEN`. It is compared, and never shown. */
+  readonly original?: unknown
   /** Whether its source marks a part as secret. Then none of it is ever shown. */
   readonly sensitive?: boolean | undefined
   readonly from: Citation
@@ -115,7 +120,7 @@ export interface Removal extends Pick<DeclaredBinding, 'followed' | 'service'> {
 /** A rule of a deny policy, with its members spelt as in allow policies. Permissions may hold `*`. */
 export interface DeclaredDenial extends Pick<
   DeclaredBinding,
-  'condition' | 'handWritten' | 'doubt' | 'planned'
+  'condition' | 'handWritten' | 'doubt' | 'planned' | 'original'
 > {
   /** Undefined if it applies everywhere. */
   readonly resource: string | undefined
@@ -125,6 +130,13 @@ export interface DeclaredDenial extends Pick<
   readonly exceptPermissions: readonly string[]
   readonly sensitive?: boolean | undefined
   readonly from: Citation
+}
+
+/** A group's membership or a resource's tag. podmint does not read it, but notices when it changes. */
+export interface Unread extends Pick<DeclaredBinding, 'original'> {
+  readonly kind: 'membership' | 'tag'
+  /** Whether a plan makes, changes or deletes it, so that a policy file's `groups` or `tags` may be out of date. */
+  readonly isChanging?: boolean
 }
 
 /** The annotations that a plan gives a ServiceAccount. Undefined if it does not show them. */
@@ -188,6 +200,7 @@ export class Declarations {
   readonly groups = new Map<string, readonly string[]>()
   /** Pools and providers that are left out, as their source does not show enough of them. */
   readonly unreadPools: Citation[] = []
+  readonly unread: Unread[] = []
   readonly roles: DeclaredRole[] = []
   readonly pools: DeclaredPool[] = []
   readonly warnings: string[] = []

@@ -2,7 +2,7 @@
 import * as z from 'zod'
 import type { SourcePosition } from '../../../base/io/source-position.ts'
 import { isGoogleAccount } from '../../../base/kube/annotations.ts'
-import { Declarations } from '../model/model.ts'
+import { Declarations, HIDDEN } from '../model/model.ts'
 import { instanceServiceOf } from '../model/resource-kinds.ts'
 import {
   accountEmailOf,
@@ -89,9 +89,11 @@ export function readAssets(positions: readonly SourcePosition[]): Declarations {
       .replace(/^\/\/storage\.googleapis\.com\/(?!projects\/)/, 'projects/_/buckets/')
       .replace(/^\/\/[^/]+\//, '')
     const provenance = { handWritten: false, from }
+    const whole = { ...provenance, original: data?.value ?? HIDDEN }
     if (google.isDenyPolicyName(name))
-      google.readDenyPolicy(read, name, data?.at('rules').value ?? google.NOT_SHOWN, provenance)
-    if (name.includes('/principalAccessBoundaryPolicies/')) google.readBoundary(read, provenance)
+      google.readDenyPolicy(read, name, data?.at('rules').value ?? google.NOT_SHOWN, whole)
+    if (name.includes('/principalAccessBoundaryPolicies/')) google.readBoundary(read, whole)
+    if (/(?:^|\/)tagBindings\//.test(name)) read.unread.push({ kind: 'tag', original: name })
     // No question can be put about a resource whose name podmint does not take.
     if (!isResourceName(name)) continue
 
@@ -140,7 +142,10 @@ export function readAssets(positions: readonly SourcePosition[]): Declarations {
     for (const binding of policy?.bindings ?? access)
       read.bindings.push({ ...provenance, ...binding, resource: name, service })
     if (isBucket && uniformAccess !== true && google.listIn(data?.at('defaultObjectAcl').value).length > 0)
-      google.readAcl(read, name, provenance)
+      google.readAcl(read, name, {
+        ...provenance,
+        original: ['acl', 'defaultObjectAcl'].map((key) => data?.at(key).value),
+      })
   }
   return read
 }

@@ -9,7 +9,6 @@ import * as google from './google-objects.ts'
 import { permissions, roleName } from './policy-schema.ts'
 
 const PROJECT = 'cnrm.cloud.google.com/project-id'
-const WRITTEN = { handWritten: false, planned: 'written' } as const
 const text = z.string().optional()
 
 const reference = closed({
@@ -50,6 +49,13 @@ const idOf = (object: SourcePosition): string => object.field('spec', 'resourceI
 const kindOf = (object: SourcePosition): string => object.field('kind').text() ?? object.fail('has no kind')
 const annotationOf = (object: SourcePosition | undefined, key: string): string | undefined =>
   object?.field('metadata', 'annotations', key).text()
+
+const provenanceOf = (from: SourcePosition): google.Provenance => ({
+  handWritten: false,
+  planned: 'written',
+  original: [namespaceOf(from), from.at('spec').value],
+  from,
+})
 
 /** The objects of all files together, since one may refer to another in any of them. */
 class Objects {
@@ -206,7 +212,7 @@ function readResource(from: SourcePosition, objects: Objects, name: string): voi
   if (kindOf(from) === 'BigQueryDataset') {
     const entries = google.accessEntries(spec.at('access').value, name)
     if (entries.length === 0) google.addDatasetDefaults(read, created)
-    for (const entry of entries) read.bindings.push({ ...entry, ...WRITTEN, resource: name, from })
+    for (const entry of entries) read.bindings.push({ ...entry, ...provenanceOf(from), resource: name })
   }
   if (!isResourceName(name)) return
   const parent = isInBucket(name) && project ? `projects/${project}` : undefined
@@ -229,7 +235,7 @@ function readPolicy(from: SourcePosition, objects: Objects): void {
       `${from.where}: ${nameOf(from)} refers to an object that is in no --policy file, or that podmint cannot name, or lacks ${PROJECT}`,
     )
   for (const { role, members, condition } of policy.bindings)
-    read.bindings.push({ resource, service, role, members, condition, ...WRITTEN, from })
+    read.bindings.push({ resource, service, role, members, condition, ...provenanceOf(from) })
 }
 
 function readObject(from: SourcePosition, objects: Objects): void {
@@ -246,14 +252,16 @@ function readObject(from: SourcePosition, objects: Objects): void {
     const [key, pointKind] = DENY_POINTS.find(([one]) => spec.at(one).value) ?? []
     const point = key && objects.resourceAt(from, { ...spec.field(key).parse(reference), kind: pointKind })
     const rules = spec.at('rules').value ?? google.NOT_SHOWN
-    google.readDenyPolicy(read, `${point}/denypolicies/${idOf(from)}`, rules, { ...WRITTEN, from })
+    google.readDenyPolicy(read, `${point}/denypolicies/${idOf(from)}`, rules, provenanceOf(from))
   } else if (/^Storage\w+AccessControl$/.test(kind)) {
     const bucket = objects.resourceAt(from, {
       ...spec.field('bucketRef').parse(reference),
       kind: 'StorageBucket',
     })
-    google.readAcl(read, bucket, { ...WRITTEN, from })
-  } else readPolicy(from, objects)
+    google.readAcl(read, bucket, provenanceOf(from))
+  } else if (/^(?:CloudIdentityMembership|Tags\w*TagBinding)$/.test(kind))
+    read.unread.push({ kind: kind.startsWith('Tags') ? 'tag' : 'membership', original: spec.value })
+  else readPolicy(from, objects)
 }
 
 export function readConfigConnector(documents: readonly SourcePosition[]): Declarations {

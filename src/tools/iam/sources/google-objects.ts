@@ -8,7 +8,7 @@ import type { Truth } from '../model/truth.ts'
 export const NOT_SHOWN = UNRESOLVED.member
 
 /** Where some bindings come from, and how far they can be trusted. */
-export type Provenance = Pick<DeclaredBinding, 'from' | 'handWritten' | 'planned' | 'sensitive'>
+export type Provenance = Pick<DeclaredBinding, 'from' | 'handWritten' | 'planned' | 'sensitive' | 'original'>
 
 /** What lies at a path of names in camel case, whichever way the source spells them. Empty counts as absent. */
 export function field(value: unknown, ...[name, ...rest]: string[]): unknown {

@@ -17,7 +17,7 @@ import {
   listIn,
   textIn,
 } from '../google-objects.ts'
-import { type Instance, dig } from './instances.ts'
+import { type Instance, dig, originalOf } from './instances.ts'
 import { type Names, kindOfType } from './names.ts'
 
 export const BINDING_TYPE =
@@ -100,7 +100,16 @@ export function readBindings(into: Declarations, instance: Instance, names: Name
         part?.startsWith('(unresolved'),
       )
       if (form !== 'member_remove')
-        into.bindings.push({ ...common, role, members, condition, handWritten: false, planned, sensitive })
+        into.bindings.push({
+          ...common,
+          role,
+          members,
+          condition,
+          handWritten: false,
+          planned,
+          sensitive,
+          original: originalOf(instance),
+        })
       else if (planned !== 'deleted')
         for (const member of members) into.removals.push({ ...common, how: 'deletes', role, member })
     }

@@ -1,7 +1,7 @@
 // The output of `terraform show -json`, for a plan or a state, as one flat list of resource instances.
 import * as z from 'zod'
 import { Failure } from '../../../../base/core/failure.ts'
-import { type Citation, type DeclaredBinding, cite } from '../../model/model.ts'
+import { type Citation, type DeclaredBinding, HIDDEN, cite } from '../../model/model.ts'
 
 const fields = z.custom<Readonly<Record<string, unknown>>>(
   (value) => typeof value === 'object' && value !== null,
@@ -243,6 +243,10 @@ export function readInstances(value: unknown, label: string, prefix: string): Te
   }
   return { instances, providers: configuration?.provider_config ?? {} }
 }
+
+/** A plan does not hold the text of an expression, so two that it writes may look alike and still differ. */
+export const originalOf = ({ planned, values }: Instance): unknown =>
+  planned === 'written' ? HIDDEN : values
 
 /** What lies at the path in a value of unknown shape. */
 export const dig = (value: unknown, ...path: readonly PropertyKey[]): unknown =>

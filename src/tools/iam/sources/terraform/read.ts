@@ -1,5 +1,5 @@
 // A Terraform or OpenTofu plan or state, as `show -json` prints it.
-import { Declarations } from '../../model/model.ts'
+import { Declarations, HIDDEN } from '../../model/model.ts'
 import { instanceServiceOf } from '../../model/resource-kinds.ts'
 import { accountEmailOf, isResourceName, isUnresolvedName } from '../../model/resource-names.ts'
 import type { Truth } from '../../model/truth.ts'
@@ -14,7 +14,7 @@ import {
   readDenyPolicy,
 } from '../google-objects.ts'
 import { BINDING_TYPE, readBindings } from './bindings.ts'
-import { type Instance, type TerraformOutput, isMarked } from './instances.ts'
+import { type Instance, type TerraformOutput, isMarked, originalOf } from './instances.ts'
 import { LINKING_TYPE, readLink } from './links.ts'
 import { Names, isCustomRole, isPool, kindOfType } from './names.ts'
 import { readPool } from './pools.ts'
@@ -22,9 +22,10 @@ import { readPool } from './pools.ts'
 const MAX_NAMED = 10
 
 /** Call it after reading the instance's values, which may turn out to be sensitive. */
-const provenanceOf = ({ planned, from }: Instance, names: Names): Provenance => ({
-  planned,
-  from,
+const provenanceOf = (instance: Instance, names: Names): Provenance => ({
+  planned: instance.planned,
+  from: instance.from,
+  original: originalOf(instance),
   handWritten: false,
   sensitive: names.sawSensitive,
 })
@@ -131,6 +132,35 @@ function readDenials(into: Declarations, instance: Instance, names: Names): void
   readDenyPolicy(into, name, names.shown(instance, 'rules'), provenanceOf(instance, names))
 }
 
+/** The APIs whose name is not the start of the permissions that need them. Every workload's token comes from STS. */
+const PERMISSIONS_OF_API = new Map(
+  Object.entries({
+    sts: '*',
+    iamcredentials: 'iam.serviceAccounts.*',
+    sqladmin: 'cloudsql.*.*',
+    firestore: 'datastore.*.*',
+    bigtableadmin: 'bigtable.*.*',
+    bigquerystorage: 'bigquery.readsessions.*',
+  }),
+)
+
+/** Google asks for an API in the caller's project or in the resource's, depending on the call, so this is only a doubt. */
+function readService(into: Declarations, instance: Instance, names: Names): void {
+  if (!instance.isDestroyed || instance.values.disable_on_destroy !== true) return
+  const [api = ''] = names.text(instance, 'service')?.split('.') ?? []
+  const rule = {
+    ...provenanceOf(instance, names),
+    planned: undefined,
+    resource: undefined,
+    members: ['allUsers'],
+    exceptMembers: [],
+    permissions: [PERMISSIONS_OF_API.get(api) ?? `${api}.googleapis.com/*.*`],
+    exceptPermissions: [],
+    doubt: 'the plan disables an API that this may need',
+  }
+  into.denials.set(`projects/* ${instance.from.where}`, [rule])
+}
+
 function readOther(into: Declarations, instance: Instance, names: Names): void {
   const { type, planned, isData } = instance
   const remains = planned !== 'deleted' && !isData
@@ -141,7 +171,16 @@ function readOther(into: Declarations, instance: Instance, names: Names): void {
   else if (/^google_storage_\w*(?:acl|access_control)$/.test(type) && remains) {
     const bucket = `projects/_/buckets/${names.text(instance, 'bucket') ?? '*'}`
     readAcl(into, bucket, provenanceOf(instance, names))
-  } else if (LINKING_TYPE.test(type) && planned !== 'deleted') readLink(into, instance, names)
+  } else if (
+    /^google_(?:cloud_identity_group_membership|tags_\w*tag_binding)$|^googleworkspace_group_members?$/.test(
+      type,
+    )
+  ) {
+    const kind = type.includes('_tag_') ? 'tag' : 'membership'
+    const isChanging = planned === 'written' || planned === 'deleted'
+    if (!isData) into.unread.push({ kind, isChanging, original: isChanging ? HIDDEN : instance.values })
+  } else if (type === 'google_project_service') readService(into, instance, names)
+  else if (LINKING_TYPE.test(type) && planned !== 'deleted') readLink(into, instance, names)
   else {
     if (/^google_iam_workload_identity_pool(?:_provider)?$/.test(type)) readPool(into, instance, names)
     readResource(into, instance, names)

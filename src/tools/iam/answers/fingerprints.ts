@@ -1,0 +1,108 @@
+// For `--since`: texts that are equal for two things, one on each side, only if they are sure to do the same.
+// What is in doubt on both sides has not changed if the sources hold the same for it. If they hide it, it may have.
+import { isDeepStrictEqual } from 'node:util'
+import type { Denial } from '../engine/denials.ts'
+import type { Facts } from '../engine/policy.ts'
+import type { Binding } from '../model/bindings.ts'
+import type { Member } from '../model/members.ts'
+import { HIDDEN, UNRESOLVED, type Unread } from '../model/model.ts'
+import { isPermission } from '../model/permission.ts'
+import { isUnresolvedName } from '../model/resource-names.ts'
+import type { Access, Acting } from './access.ts'
+
+type Rule = Pick<Denial, 'condition' | 'original'>
+
+// Google changes an etag whenever anything else in the policy changes.
+const textOf = (value: unknown): string =>
+  JSON.stringify(value, (key, part: unknown) => (key === 'etag' ? undefined : part))
+
+const hasStandIn = ({ condition }: Rule, members: readonly Member[]): boolean =>
+  members.some(({ text }) => text.startsWith('(unresolved')) || condition?.expression === UNRESOLVED.condition
+
+const isUnresolved = (binding: Binding): boolean =>
+  isUnresolvedName(binding.resource) ||
+  binding.role === UNRESOLVED.role ||
+  hasStandIn(binding, [binding.member])
+
+export class Fingerprints {
+  /** The kinds of unread thing that may differ between the two sides. */
+  readonly #changed: ReadonlySet<Unread['kind']>
+  #count = 0
+
+  constructor(before: Facts, after: Facts) {
+    const differs = (kind: Unread['kind']): boolean => {
+      const [one, other] = [before, after].map(({ unread }) =>
+        unread.flatMap((its) => (its.kind === kind ? this.#original(its) : [])).sort(),
+      )
+      return !isDeepStrictEqual(one, other)
+    }
+    this.#changed = new Set((['membership', 'tag'] as const).filter(differs))
+  }
+
+  ofBinding(binding: Binding): string {
+    const { resource, service, role, member, condition, doubt, original } = binding
+    const needsOriginal = isUnresolved(binding) || (doubt !== undefined && original === HIDDEN)
+    return textOf([
+      resource,
+      service,
+      role,
+      this.#ofRule(binding, [member], needsOriginal),
+      condition?.expression,
+    ])
+  }
+
+  ofDenial(denial: Denial): string {
+    const { resource, members, exceptMembers, permissions, exceptPermissions, condition, doubt } = denial
+    const everyone = [...members, ...exceptMembers]
+    const rule = this.#ofRule(denial, everyone, doubt !== undefined || hasStandIn(denial, everyone))
+    return textOf([
+      resource,
+      members.length,
+      permissions,
+      exceptPermissions,
+      condition?.expression,
+      doubt,
+      rule,
+    ])
+  }
+
+  /** Of whatever leaves it in doubt whether the pods get a token. */
+  ofToken(
+    { policy, provider, doubt }: Access,
+    { token, federated, isLinkHidden }: Acting,
+    time: number,
+  ): string {
+    if (doubt !== undefined || isLinkHidden) return this.#unique()
+    if (token.outcome !== 'unknown') return ''
+    const question = isPermission(token.permission) && policy.question(token.permission, token.resource, time)
+    const { grants = [], denials = [] } = question && federated ? policy.decide(federated, question) : {}
+    return textOf([
+      provider.admissionRules,
+      grants.map(({ binding }) => this.ofBinding(binding)).sort(),
+      denials.map(({ denial }) => this.ofDenial(denial)).sort(),
+    ])
+  }
+
+  /** Whether its role and its condition mean on the other side what they mean on its own. */
+  isComparable(binding: Binding): boolean {
+    return !isUnresolved(binding) && !this.#readsChangedTags(binding)
+  }
+
+  #ofRule(rule: Rule, members: readonly Member[], needsOriginal: boolean): string[] {
+    const hasChangedGroup = this.#changed.has('membership') && members.some(({ kind }) => kind === 'group')
+    if (hasChangedGroup || this.#readsChangedTags(rule)) return [this.#unique()]
+    return [...members.map(({ text }) => text), needsOriginal ? this.#original(rule) : '']
+  }
+
+  #readsChangedTags({ condition }: Rule): boolean {
+    return this.#changed.has('tag') && /\.(?:match|has)Tag/.test(condition?.expression ?? '')
+  }
+
+  #original({ original }: Pick<Rule, 'original'>): string {
+    return original === HIDDEN ? this.#unique() : textOf([original])
+  }
+
+  #unique(): string {
+    return `#${this.#count++}`
+  }
+}
