@@ -22,7 +22,7 @@ export const command = defineCommand({
     if (calls.length === 0) throw new Failure('invalid', '--calls is required')
     const { readRecording } = await import('../offline/gateway/recorded-uses.ts')
     const { FORMATS, suggest } = await import('../offline/gateway/suggest.ts')
-    const { bindings, notes } = suggest(await readRecording(calls))
+    const { bindings, notes } = await suggest(await readRecording(calls))
     for (const note of notes) console.error(`note: ${note}`)
     process.stdout.write(FORMATS[format](bindings))
   },

@@ -190,7 +190,7 @@ await t.test("the gateway's proxy", async (t) => {
         ],
       )
       const strict = await startOffline(t, {
-        policy: FORMATS.policy(suggest(await readRecording([callsFile])).bindings),
+        policy: FORMATS.policy((await suggest(await readRecording([callsFile]))).bindings),
       })
       const strictToken = await strict.tokenOf()
       for (const { permission, resource } of calls)

@@ -74,7 +74,7 @@ await t.test('the policy that suggest prints lets the recorded program run again
   async function recordAndRunAgain(program: Program) {
     const callsFile = join(files.folder, `${runs}.jsonl`)
     const recorded = await run(program, callsFile)
-    const { bindings, notes } = suggest(await readRecording([callsFile]))
+    const { bindings, notes } = await suggest(await readRecording([callsFile]))
     deepStrictEqual(await run(program, undefined, FORMATS.policy(bindings)), recorded)
     return { recorded, bindings, notes }
   }
@@ -107,6 +107,6 @@ await t.test('a linked account that the policy lacks is recorded, so that sugges
     await tokenOf(await startGatewayRig(t, { callsFile }, { policy: { resources: [] } }), 'linked'),
     undefined,
   )
-  const policy = FORMATS.policy(suggest(await readRecording([callsFile])).bindings)
+  const policy = FORMATS.policy((await suggest(await readRecording([callsFile]))).bindings)
   t.type(await tokenOf(await startGatewayRig(t, {}, { policy }), 'linked'), 'string')
 })

@@ -32,6 +32,11 @@ await t.test('suggest', async (t) => {
     t.same(await rolesOf(publish, line('pubsub.topics.create', 'projects/demo')), [
       'roles/pubsub.editor projects/demo',
     ])
+    t.same(
+      await rolesOf(line('pubsub.subscriptions.create', 'projects/demo/subscriptions/s')),
+      ['roles/pubsub.editor projects/demo'],
+      'a binding goes where Google judges the permission',
+    )
   })
 
   await t.test('it never makes anything public, and says what it left out', async (t) => {

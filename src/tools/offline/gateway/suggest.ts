@@ -2,7 +2,14 @@
 import { stringify } from 'yaml'
 import { groupBy } from '../../../base/core/group-by.ts'
 import { type NewBinding, asGcloud, asTerraform } from '../../iam/answers/binding-text.ts'
-import { BASIC_ROLES, BUILT_IN_ROLES, rolesWith } from '../../iam/model/roles.ts'
+import { assemble } from '../../iam/engine/assemble.ts'
+import { keysOf } from '../../iam/engine/subject.ts'
+import type { Binding } from '../../iam/model/bindings.ts'
+import { parseMember } from '../../iam/model/members.ts'
+import { Declarations, cite } from '../../iam/model/model.ts'
+import { policyHolderOf } from '../../iam/model/resource-names.ts'
+import { judgedAt, misfitText } from '../../iam/model/resource-types.ts'
+import { BASIC_ROLES, rolesWith } from '../../iam/model/roles.ts'
 import type { Recording, Use } from './recorded-uses.ts'
 
 export interface Suggestion {
@@ -11,8 +18,8 @@ export interface Suggestion {
   readonly notes: readonly string[]
 }
 
-const holds = (role: string, permission: string): boolean =>
-  BUILT_IN_ROLES.get(role)?.permissions.has(permission) === true
+// The recorded members and resources are whole names, so no cluster or project need be given.
+const NO_SITE = { projectId: 'none', projectNumber: '0', clusterName: 'none', clusterLocation: 'none' }
 
 /** Such as `roles/storage.objectViewer` for `storage.objects.get`. The service's own roles come before another's. */
 function smallestRoleWith(permission: string): string | undefined {
@@ -20,59 +27,64 @@ function smallestRoleWith(permission: string): string | undefined {
   return roles.find((role) => role.startsWith(`roles/${permission.split('.')[0]}.`)) ?? roles[0]
 }
 
-/** Each permission's smallest role. One is dropped if the others, or the member's roles on the project, cover it. */
-function leastRoles(permissions: readonly string[], onProject: readonly string[]): string[] {
-  const roles = new Set(permissions.flatMap((permission) => smallestRoleWith(permission) ?? []))
-  for (const role of roles) {
-    const others = [...roles].filter((other) => other !== role).concat(onProject)
-    const isNeeded = permissions.some(
-      (permission) => holds(role, permission) && !others.some((other) => holds(other, permission)),
-    )
-    if (!isNeeded) roles.delete(role)
-  }
-  return [...roles]
-}
+/** A use, on the resource where a binding can allow it, with the smallest role that does. */
+type Need = Use & NewBinding
 
-/** Sorted by resource, so that a project comes before what lies in it. */
-function grantableUses({ uses, created }: Recording, notes: Set<string>): Use[] {
-  const grantable = [...uses.values()].flatMap((use) => {
-    const { member, permission, resource } = use
-    if (member === 'allUsers') {
-      notes.add(
-        `${resource} was called without a token; if it should be public, grant that to allUsers yourself`,
-      )
-      return []
+/** Sorted, so that the same calls give the same bindings in any order. */
+function needsOf({ uses, created }: Recording, notes: Set<string>): Need[] {
+  const permissions = new Set(Array.from(uses.values(), ({ permission }) => permission))
+  const roles = new Map(Array.from(permissions, (permission) => [permission, smallestRoleWith(permission)]))
+  const needs = [...uses.values()].flatMap(({ member, permission, resource: used }) => {
+    const [role, judged] = [roles.get(permission), judgedAt(permission, used, [])]
+    if (member === 'allUsers')
+      notes.add(`${used} was called without a token; if it should be public, grant that to allUsers yourself`)
+    else if (role === undefined) notes.add(`podmint knows no predefined role with ${permission}`)
+    else if (judged === undefined) notes.add(misfitText(permission, used))
+    else {
+      const resource = policyHolderOf(judged.name)
+      // Nothing can be bound on a resource before it exists, and its name may differ next time.
+      const project = created.get(resource)
+      if (project !== undefined)
+        notes.add(`the program creates resources in ${project}, so their roles are granted there`)
+      return { member, permission, role, resource: project ?? resource }
     }
-    if (smallestRoleWith(permission) === undefined) {
-      notes.add(`podmint knows no predefined role with ${permission}`)
-      return []
-    }
-    // Nothing can be bound on a resource before it exists, and its name may differ next time.
-    const project = created.get(resource)
-    if (project !== undefined)
-      notes.add(`the program creates resources in ${project}, so their roles are granted there`)
-    return { ...use, resource: project ?? resource }
+    return []
   })
   const keyOf = ({ resource, member, permission }: Use): string => `${resource} ${member} ${permission}`
-  return grantable.sort((one, other) => (keyOf(one) < keyOf(other) ? -1 : 1))
+  return needs.sort((one, other) => (keyOf(one) < keyOf(other) ? -1 : 1))
 }
 
-export function suggest(recording: Recording): Suggestion {
+/** Binds each need's role, and then drops each binding that the others make up for, as `can-i` would judge it. */
+async function leastBindings(needs: readonly Need[]): Promise<NewBinding[]> {
+  const declared = new Declarations('policy-file')
+  for (const [need] of groupBy(needs, ({ resource, role, member }) => [
+    `${resource} ${role} ${member}`,
+  ]).values()) {
+    const { resource, role, member } = need as Need
+    declared.bindings.push({ resource, role, members: [member], handWritten: false, from: cite('suggest') })
+  }
+  const { policy } = await assemble([declared], { site: NO_SITE })
+  const grantors = needs.map(({ member: text, permission, resource }) => {
+    const [member, question] = [parseMember(text), policy.question(permission, resource, Date.now())]
+    if (question === undefined) return []
+    return [...policy.bindingsFor(keysOf(member).slice(0, 1), question)].filter(
+      (binding) => binding.member.text === member.text && policy.applies(binding, question) === true,
+    )
+  })
+  const kept = new Set(policy.facts.bindings)
+  const alternatives = groupBy<Binding[], Binding>(grantors, (bindings) => bindings)
+  for (const binding of kept) {
+    const hasOther = (bindings: Binding[]): boolean =>
+      bindings.some((one) => one !== binding && kept.has(one))
+    if (alternatives.get(binding)?.every(hasOther)) kept.delete(binding)
+  }
+  return Array.from(kept, ({ resource, role, member }) => ({ resource, role, member: member.text }))
+}
+
+export async function suggest(recording: Recording): Promise<Suggestion> {
   const notes = new Set(recording.notes)
   if (recording.uses.size === 0) notes.add('no calls were recorded')
-  const groups = groupBy(grantableUses(recording, notes), ({ resource, member }) => [`${resource} ${member}`])
-  const granted = new Map<string, string[]>()
-  const bindings = [...groups].flatMap(([key, group]) => {
-    const [{ member, resource }] = group as [Use]
-    const onProject = granted.get(`${resource.split('/', 2).join('/')} ${member}`) ?? []
-    const roles = leastRoles(
-      group.map(({ permission }) => permission),
-      onProject,
-    )
-    granted.set(key, roles)
-    return roles.map((role) => ({ resource, role, member }))
-  })
-  return { bindings, notes: [...notes] }
+  return { bindings: await leastBindings(needsOf(recording, notes)), notes: [...notes] }
 }
 
 function asPolicyFile(bindings: readonly NewBinding[]): string {
