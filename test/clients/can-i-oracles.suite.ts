@@ -72,9 +72,12 @@ const policyOf = ({ onProject, onBucket, onTopic, rules, uniformAccess, parent, 
   resources: [
     resource('projects/demo', ...onProject),
     { name: 'projects/other' },
-    // Google takes no condition on a bucket without uniform access.
+    // Google takes no basic role on a bucket, and no condition on one without uniform access.
     {
-      ...resource(BUCKET, ...onBucket.filter(({ condition }) => uniformAccess || !condition)),
+      ...resource(
+        BUCKET,
+        ...onBucket.filter(({ role, condition }) => role !== 'roles/viewer' && (uniformAccess || !condition)),
+      ),
       parent,
       uniformAccess,
     },

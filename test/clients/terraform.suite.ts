@@ -220,6 +220,45 @@ await t.test('references are followed through variables, modules and data source
   t.equal((await edit('service_account_id = local.web.name', hint)).status, 0, 'and its hint works')
 })
 
+await t.test('a dynamic access block that the plan leaves out is not taken for no block', async (t) => {
+  const { sh, plan, path } = copyOf('test/clients/plans/module')
+  const member = 'serviceAccount:demo.svc.id.goog[app/web]'
+  const statusWith = async (body: string) => {
+    writeFileSync(
+      path('main.tf'),
+      `provider "google" { project = "demo" }
+      resource "google_logging_project_sink" "s" {
+        name        = "s"
+        destination = "storage.googleapis.com/logs"
+      }
+      resource "google_project_iam_member" "m" {
+        project = "demo"
+        role    = "roles/editor"
+        member  = "${member}"
+      }
+      resource "google_bigquery_dataset" "d" {
+        dataset_id = "sales"
+        ${body}
+      }`,
+    )
+    await sh('terraform init')
+    await plan()
+    return (
+      await sh(
+        'podmint can-i bigquery.tables.getData projects/demo/datasets/sales --as app/web --policy plan.json',
+      )
+    ).status
+  }
+  const block = `dynamic "access" {
+    for_each = distinct([google_logging_project_sink.s.writer_identity])
+    content {
+      role       = "OWNER"
+      iam_member = access.value
+    }
+  }`
+  t.same([await statusWith(''), await statusWith(block)], [0, 3])
+})
+
 await t.test('references may make podmint unable to tell, but never give another answer', async (t) => {
   const { plain, referring, existing, questions } = twins(9, 3)
   const { sh, plan, path } = copyOf('test/clients/plans/module')

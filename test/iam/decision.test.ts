@@ -129,6 +129,7 @@ await t.test(
       apiVersion: 'storage.cnrm.cloud.google.com/v1beta1',
       kind: 'StorageBucket',
       metadata: { name: 'reports', annotations: { 'cnrm.cloud.google.com/project-id': 'demo' } },
+      spec: { uniformBucketLevelAccess: false },
     }
     const withAcls = planOf(newBucket({ uniform_bucket_level_access: false }))
     for (const source of [withAcls, exported, connector, file({ ...bucket(), uniformAccess: false })]) {
@@ -139,6 +140,8 @@ await t.test(
       })
       t.equal((await both(source))[1], 'yes', 'but not a Google account')
     }
+    t.equal((await direct({ ...connector, spec: {} })).outcome, 'unknown', 'left as Google has it')
+    t.equal((await direct({ ...connector, spec: { bucketPolicyOnly: true } })).outcome, 'yes')
     t.equal(
       (await direct(planOf(newBucket({ uniform_bucket_level_access: new After() })))).outcome,
       'unknown',

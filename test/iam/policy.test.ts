@@ -409,8 +409,10 @@ await t.test(
     t.same(await named(bind('roles/dataflow.worker', WEB)), ['roles/dataflow.worker'])
     t.same(await named(bind('roles/dataflow.worker', 'user:a@example.com')), [])
     t.same(await named(bind('roles/dataflow.worker', WEB, 'false')), [])
-    t.same(await named(bind('roles/viewer', WEB), { permission: 'compute.instances.get' }), ['roles/viewer'])
-    t.same(await named(bind('roles/viewer', WEB)), [])
+    t.same(await named(bind('roles/storage.admin', WEB), { permission: 'compute.instances.get' }), [
+      'roles/storage.admin',
+    ])
+    t.same(await named(bind('roles/storage.admin', WEB)), [])
     t.same(await named(bind('roles/pubsub.publisher', WEB), { permission: 'compute.instances.get' }), [])
     t.has(await ask(onBucket(bind('roles/dataflow.worker', WEB), bind(READER, WEB))), { allowed: true })
   },

@@ -116,6 +116,17 @@ await t.test('what both sides hide may have changed', async (t) => {
   }
 })
 
+await t.test("the cluster's project may show on the earlier side only, or on neither", async (t) => {
+  const pod = POD.replace('demo', 'acme-prod')
+  const topic = planned('google_pubsub_topic.t', { name: 'jobs', project: 'acme-data' })
+  t.equal(
+    await outcome([planOf(topic, member({ project: 'acme-data', member: pod }))], [planOf(topic)]),
+    'no',
+  )
+  const byHand = (role: string) => [{ resources: [resource('projects/acme-prod', bind(role, pod))] }]
+  t.equal(await outcome(byHand(PUBLISHER), byHand('roles/pubsub.viewer')), 'unknown')
+})
+
 await t.test('a plan that disables an API puts in doubt what needs it', async (t) => {
   const grants = granted(PUBLISHER, `serviceAccount:${APP}`)
   const without = (api: string, disables = true) => {

@@ -191,10 +191,15 @@ await t.test('the project is taken from the plan unless a flag gives it', async 
       site: SITE,
       defaults: { projectId: true, projectNumber: true },
     })
-  t.ok(
-    (await load('acme-prod')).canI({ ...WEB, permission: PUBLISH[0], resource: 'projects/77/topics/jobs' })
-      .allowed,
+  const asked = { ...WEB, permission: PUBLISH[0], resource: 'projects/acme-prod/topics/jobs' }
+  t.match(
+    (await load('acme-prod')).canI(asked),
+    { outcome: 'unknown', doubts: [{ why: /--project-number/ }] },
+    "a member's own number may be the slip",
   )
+  const project = planOf(planned('google_project.p', { project_id: 'acme-prod', number: '77' }))
+  const confirmed = inputsOf([project, planOf(binding([principal('acme-prod')], { project: 'acme-prod' }))])
+  t.ok((await loadAccess(confirmed)).canI({ ...asked, resource: 'projects/77/topics/jobs' }).allowed)
   await t.rejects(load('acme-prod', 'acme-test'), {
     kind: 'invalid',
     message: /acme-prod, acme-test.*--project-id/,

@@ -11,7 +11,7 @@ import { misfitText } from '../model/resource-types.ts'
 import { type Truth, all, isDoubt, outcomeOf } from '../model/truth.ts'
 import type { PoolProvider } from '../model/world.ts'
 import { type CanIAnswer, NO_REMARKS, answerFrom } from './answer.ts'
-import { exchange } from './exchange.ts'
+import { type Chosen, exchange } from './exchange.ts'
 
 /** A ServiceAccount, with what its annotations say. */
 export interface WorkloadIdentity {
@@ -62,14 +62,9 @@ export class Access {
   readonly policy: Policy
   readonly provider: PoolProvider
   readonly warnings: readonly string[]
-  /** Why the cluster may have another provider, and so every answer may be another. */
-  readonly doubt: string | undefined
+  readonly doubt: Chosen['doubt']
 
-  constructor(
-    policy: Policy,
-    chosen: { provider: PoolProvider; doubt?: string | undefined },
-    warnings: readonly string[],
-  ) {
+  constructor(policy: Policy, chosen: Chosen, warnings: readonly string[]) {
     this.policy = policy
     this.provider = chosen.provider
     this.doubt = chosen.doubt
@@ -88,7 +83,7 @@ export class Access {
   canI(query: Query): CanIAnswer {
     const question = this.question(query.permission, query.resource, query.time)
     const answer = this.#follow(query, question)
-    return this.doubt === undefined ? answer : inDoubt(answer, this.doubt)
+    return this.doubt === undefined ? answer : inDoubt({ ...answer, fix: undefined }, this.doubt)
   }
 
   /** The first steps alone: whether the pods get a token, which for a linked ServiceAccount is its Google account's. */

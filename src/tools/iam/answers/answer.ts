@@ -70,6 +70,8 @@ function fixFor(
   const wanted = { resource: lost?.resource ?? policyHolderOf(question.resource.name), role, member }
   const resource = form === 'terraform' ? holderFor(wanted).name : wanted.resource
   const owner = removals.of({ resource, role }, member).find(({ removal }) => removal.how.startsWith('own'))
+  // If the plan does not show whether that owns the role, either fix could be undone.
+  if (owner && owner.truth !== true) return undefined
   return { ...wanted, resource, form, addTo: owner?.removal.from.where }
 }
 

@@ -39,37 +39,70 @@ export function exchange(provider: PoolProvider, { namespace, name }: Named, uid
   }
 }
 
-/**
- * The named provider. Otherwise that of the project and cluster flags, unless the bindings show that the cluster
- * has a pool of its own: then the one provider that takes Kubernetes' tokens. `doubt` is set if that may be one
- * that the sources do not show enough of.
- */
-export function chooseProvider(
-  { pools: { providers, unread }, bindings, formats }: Facts,
-  named: string | undefined,
-  own: string,
-): { provider: PoolProvider; doubt?: string | undefined } {
-  const chosen = providers.get(named ?? own)
-  const all = [...providers.values()]
-  const doubt = unread[0] && `the cluster's provider may be ${unread[0].where}, which podmint cannot read`
-  // In a fixed pool the flags name the cluster, and another one's answer would mislead.
-  const ordinary = named === undefined ? all.filter(({ pool }) => !isFixedPool(pool.id)) : []
-  let candidates = all.length === 1 ? ordinary : []
-  if (chosen !== undefined) {
-    const isListed = [...formats].every((format) => format === 'policy-file')
-    if (named || isListed || bindings.some(({ member }) => member.pool === chosen.pool.id))
-      return { provider: chosen }
-    const sample = { namespace: 'default', name: 'default' }
-    candidates = ordinary.filter((provider) => exchange(provider, sample).refusal?.by !== 'mapping')
-  }
-  const provider = candidates[0] ?? chosen
-  if (provider !== undefined && candidates.length <= 1) return { provider, doubt }
-  const choices = [...providers.keys()].slice(0, 20).join(', ') || 'none'
-  const problem = chosen
-    ? 'several providers could take the tokens of a cluster'
-    : `${named ?? own} is no enabled provider of the policy`
+/** What the flags say of the cluster. `named` and `own` are the names of providers. */
+export interface ClusterHints {
+  readonly named: string | undefined
+  /** That of the project and cluster flags, or of their defaults. */
+  readonly own: string
+  readonly isProjectGiven: boolean
+  readonly isClusterGiven: boolean
+}
+
+export interface Chosen {
+  readonly provider: PoolProvider
+  /** Why the cluster may have another provider, and so every answer may be another. */
+  readonly doubt?: string | undefined
+}
+
+/** Many CI systems' providers would map a cluster's token too, so its rules or its members must speak of Kubernetes. */
+const isForKubernetes = ({ pool, rules }: PoolProvider, { bindings }: Facts): boolean =>
+  rules.some((text) => /kubernetes\.io|system:serviceaccount/.test(text)) ||
+  bindings.some(({ member }) => member.pool === pool.id && member.kind === 'name')
+
+function refuse(problem: string, { pools }: Facts): never {
+  const choices = [...pools.providers.keys()].slice(0, 20).join(', ') || 'none'
   throw new Failure(
     'invalid',
     `${problem}; choose one with --provider or --cluster-name (there are: ${choices})`,
   )
+}
+
+/** The named provider. Otherwise that of the flags, unless the sources show that the cluster has a pool of its own. */
+export function chooseProvider(
+  facts: Facts,
+  { named, own, isProjectGiven, isClusterGiven }: ClusterHints,
+): Chosen {
+  const { providers, unread } = facts.pools
+  const chosen = providers.get(named ?? own)
+  const pools = new Set(facts.bindings.flatMap(({ member }) => member.pool ?? []))
+  if (chosen !== undefined && (named || pools.has(chosen.pool.id))) return { provider: chosen }
+
+  const doubt = unread[0] && `the cluster's provider may be ${unread[0].where}, which podmint cannot read`
+  // In a fixed pool the flags name the cluster, and another one's answer would mislead.
+  const ordinary = [...providers.values()].filter(({ pool }) => !isFixedPool(pool.id))
+  if (chosen === undefined) {
+    const [only] = named === undefined && providers.size === 1 ? ordinary : []
+    return { provider: only ?? refuse(`${named ?? own} is no enabled provider of the policy`, facts), doubt }
+  }
+
+  const isListed = [...facts.formats].every((format) => format === 'policy-file')
+  const sample = { namespace: 'default', name: 'default' }
+  const candidates = isListed ? [] : ordinary.filter((one) => exchange(one, sample).refusal?.by !== 'mapping')
+  const [proven, other] = candidates.filter((one) => isForKubernetes(one, facts))
+  if (other !== undefined) refuse('several providers could take the tokens of a cluster', facts)
+  if (proven !== undefined) return { provider: proven, doubt }
+
+  const mayBe = isClusterGiven ? undefined : candidates[0]
+  if (mayBe !== undefined)
+    return {
+      provider: chosen,
+      doubt: `the cluster's provider may be ${mayBe.name}; give --provider or --cluster-name`,
+    }
+  const foreign = isProjectGiven ? undefined : [...pools].find(isFixedPool)
+  return {
+    provider: chosen,
+    doubt: foreign
+      ? `the bindings name the pool ${foreign}, and no flag the cluster's project; give --project-id`
+      : doubt,
+  }
 }

@@ -1,6 +1,6 @@
 // From the sources and the flags to what a cluster's workloads may do: the entry for `can-i`, `identities` and the library.
 import { Failure } from '../../../base/core/failure.ts'
-import { type Provider, type Site, fixedPool, providerFor } from '../../../base/google/provider.ts'
+import { type Provider, type Site, providerFor } from '../../../base/google/provider.ts'
 import { assemble } from '../engine/assemble.ts'
 import type { StandIns } from '../engine/subject.ts'
 import type { Declarations } from '../model/model.ts'
@@ -58,66 +58,51 @@ function projectIdIn(allSources: readonly Declarations[], fallback: string): str
   )
 }
 
-/** The number that the sources give the project, or that their members give its pools. */
-function projectNumberIn(sources: readonly Declarations[], projectId: string): string | undefined {
-  const declared = sources
+/** A member's number is not taken for it: that of the resource's project in place of the cluster's is a common slip. */
+const projectNumberIn = (sources: readonly Declarations[], projectId: string): string | undefined =>
+  sources
     .flatMap(({ resources }) => resources)
-    .find(({ name, number }) => number && name === `projects/${projectId}`)
-  if (declared !== undefined) return declared.number
-  const ownPools = sources.flatMap(({ pools }) =>
-    pools.flatMap(({ id, project }) => (project === projectId ? id : [])),
-  )
-  const pools = new Set([fixedPool(projectId), ...ownPools])
-  const numbers = new Set(
-    membersIn(sources).flatMap((member) => {
-      const [, number = '', pool = ''] =
-        /\/projects\/(\d+)\/locations\/global\/workloadIdentityPools\/([^/]+)/.exec(member) ?? []
-      return pools.has(pool) ? number : []
-    }),
-  )
-  if (numbers.size > 1)
-    throw new Failure(
-      'invalid',
-      `the bindings give ${projectId} several numbers; give the right one with --project-number`,
-    )
-  return [...numbers][0]
-}
+    .find(({ name, number }) => number && name === `projects/${projectId}`)?.number
 
-export function readSources({ policy, site: given, provider, defaults }: AccessOptions): Sources {
-  const readFor = openSources(policy)
-  let sources = readFor(given)
-  const projectId = defaults?.projectId ? projectIdIn(sources, given.projectId) : given.projectId
-  if (projectId !== given.projectId) sources = readFor({ ...given, projectId })
+/** Reads each set of sources. All are about one cluster, even if only one names its project or gives its number. */
+export function readSources(
+  { site: given, provider, defaults }: Omit<AccessOptions, 'policy'>,
+  ...policies: AccessOptions['policy'][]
+): Sources[] {
+  const readers = policies.map(openSources)
+  let sides = readers.map((read) => read(given))
+  const projectId = defaults?.projectId ? projectIdIn(sides.flat(), given.projectId) : given.projectId
+  if (projectId !== given.projectId) sides = readers.map((read) => read({ ...given, projectId }))
   // The name of an ordinary provider holds its project's number.
-  const ownNumber = sources.some(({ format, pools }) => format === 'terraform' && pools.length > 0)
+  const ownNumber = sides.flat().some(({ format, pools }) => format === 'terraform' && pools.length > 0)
     ? provider?.projectNumber
     : undefined
   const found = defaults?.projectNumber
-    ? (projectNumberIn(sources, projectId) ?? ownNumber)
+    ? (projectNumberIn(sides.flat(), projectId) ?? ownNumber)
     : given.projectNumber
   // The defaults describe the offline project truly. For any other they only stand in.
   const isOffline = defaults?.projectId && projectId === given.projectId
-  return {
-    sources,
-    site: { ...given, projectId, projectNumber: found ?? given.projectNumber },
-    standIns: isOffline
-      ? {}
-      : { projectNumber: found === undefined, cluster: defaults?.cluster && provider === undefined },
-  }
+  const site = { ...given, projectId, projectNumber: found ?? given.projectNumber }
+  const standIns = isOffline
+    ? {}
+    : { projectNumber: found === undefined, cluster: defaults?.cluster && provider === undefined }
+  return sides.map((sources) => ({ sources, site, standIns }))
 }
 
 export async function accessFrom(
   { sources, site, standIns }: Sources,
-  provider: Provider | undefined,
+  { provider, defaults }: Pick<AccessOptions, 'provider' | 'defaults'>,
 ): Promise<Access> {
   const { policy, warnings } = await assemble(sources, { site, standIns })
-  return new Access(
-    policy,
-    chooseProvider(policy.facts, provider?.audience, providerFor(site).audience),
-    warnings,
-  )
+  const hints = {
+    named: provider?.audience,
+    own: providerFor(site).audience,
+    isClusterGiven: defaults?.cluster === false,
+    isProjectGiven: !defaults?.projectId,
+  }
+  return new Access(policy, chooseProvider(policy.facts, hints), warnings)
 }
 
 /** Any fault of the input is an `invalid` Failure. */
 export const loadAccess = async (options: AccessOptions): Promise<Access> =>
-  accessFrom(readSources(options), options.provider)
+  accessFrom(readSources(options, options.policy)[0] as Sources, options)

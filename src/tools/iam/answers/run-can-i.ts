@@ -8,6 +8,7 @@ import { type Outcome, isDoubt } from '../model/truth.ts'
 import { type WorkloadIdentity, withNotes } from './access.ts'
 import { formatAnswer, formatList } from './answer-text.ts'
 import { compareAccess, formatChanges } from './compare.ts'
+import { exchange } from './exchange.ts'
 import { asJunit, check, formatChecks, readExpectations } from './expectations.ts'
 import { type AccessOptions, type Sources, accessFrom, readSources } from './load.ts'
 import { PlannedLinks } from './planned-links.ts'
@@ -36,13 +37,16 @@ const worstOf = (outcomes: readonly Outcome[]): Outcome =>
 async function open(inputs: Inputs, ...sides: Sources[]): Promise<[Workloads, ...Workloads[]]> {
   const manifests = inputs.manifests.length > 0 ? readManifests(inputs.manifests, inputs) : undefined
   const opened = await Promise.all(
-    (sides.length > 0 ? sides : [readSources(inputs)]).map(
+    (sides.length > 0 ? sides : readSources(inputs, inputs.policy)).map(
       async (side) =>
-        new Workloads(await accessFrom(side, inputs.provider), manifests, new PlannedLinks(side.sources)),
+        new Workloads(await accessFrom(side, inputs), manifests, new PlannedLinks(side.sources)),
     ),
   )
   for (const warning of new Set(
-    [manifests?.warnings ?? [], ...opened.map(({ access }) => access.warnings)].flat(),
+    [
+      manifests?.warnings ?? [],
+      ...opened.flatMap(({ access }) => [access.warnings, access.doubt ?? []]),
+    ].flat(),
   ))
     inputs.warn(warning)
   return opened as [Workloads]
@@ -79,7 +83,8 @@ export async function list(inputs: Inputs, asked: WorkloadIdentity): Promise<Rep
   if (workloads.alternatives(workload).length > 0 || workload.mayGetNoToken)
     inputs.warn(`${fullName(asked.account)} may be linked to a Google account; ${workload.linkDoubt}`)
   const held = workloads.access.list(workload)
-  return { outcome: held.link?.outcome ?? 'yes', json: held, text: formatList(held) }
+  const outcome = workloads.access.doubt ? 'unknown' : (held.link?.outcome ?? 'yes')
+  return { outcome, json: held, text: formatList(held) }
 }
 
 export async function expect(inputs: Inputs, file: string, junit?: string): Promise<Report> {
@@ -108,7 +113,8 @@ function borrowing(own: Sources, other: Sources): Sources {
     .map(({ roles, groups }) => {
       const lent = new Declarations('policy-file')
       for (const role of roles) if (!defined.has(role.name)) lent.roles.push(role)
-      for (const [group, accounts] of groups) lent.groups.set(group, accounts)
+      for (const [group, accounts] of groups)
+        if (!own.sources.some((source) => source.groups.has(group))) lent.groups.set(group, accounts)
       return lent
     })
   return { ...own, sources: [...borrowed, ...own.sources] }
@@ -121,29 +127,29 @@ export async function since(
   asked: WorkloadIdentity | undefined,
   failOn: FailOn = 'loss',
 ): Promise<Report> {
-  const later = readSources(inputs)
-  // Both sides are about one cluster, even if only one of them names its project or gives its number.
-  const defaults = { projectId: false, projectNumber: later.standIns.projectNumber }
-  const earlier = readSources({ ...inputs, policy, site: later.site, defaults })
-  const cluster = {
-    site: earlier.site,
-    standIns: { ...later.standIns, projectNumber: earlier.standIns.projectNumber },
-  }
-  const sides = [borrowing(later, earlier), borrowing(earlier, later)].map((side) => ({
-    ...side,
-    ...cluster,
-  }))
-  const [after, before = after] = await open(inputs, ...sides)
+  const [later, earlier] = readSources(inputs, inputs.policy, policy) as [Sources, Sources]
+  const [after, before = after] = await open(inputs, borrowing(later, earlier), borrowing(earlier, later))
   if (asked) after.get(asked)
   const accounts = new Map([...before.all, ...after.all].map((account) => [fullName(account), { account }]))
   if (!asked && accounts.size === 0)
     throw new Failure('invalid', '--since needs --as, or manifests with -f that name a ServiceAccount')
-  const changes = compareAccess(before, after, asked ? [asked] : [...accounts.values()], inputs.time)
+  const compared: WorkloadIdentity[] = asked ? [asked] : [...accounts.values()]
+  const changes = compareAccess(before, after, compared, inputs.time)
   const failing = changes.flatMap(
     ({ gains, loses }) => ({ loss: loses, gain: gains, change: [...gains, ...loses] })[failOn],
   )
   const outcomes = failing.map(({ certain }) => (certain ? 'no' : 'unknown'))
-  return { outcome: worstOf(outcomes), json: changes, text: formatChanges(changes) }
+  // Without its principal, not even the bindings that a workload may have are known.
+  const isBlind = ({ access }: Workloads): boolean =>
+    access.doubt !== undefined ||
+    compared.some(({ account, uid }) => {
+      const { principal, admitted } = exchange(access.provider, account, uid)
+      return principal === undefined && admitted !== false
+    })
+  if (![before, after].some(isBlind))
+    return { outcome: worstOf(outcomes), json: changes, text: formatChanges(changes) }
+  const text = `${changes.length > 0 ? formatChanges(changes) : ''}podmint cannot tell which principals the workloads get\n`
+  return { outcome: worstOf([...outcomes, 'unknown']), json: changes, text }
 }
 
 /** The outcome is unknown if the list may be too long or too short. */
@@ -154,7 +160,7 @@ export async function who(inputs: Inputs, permission: string, resource: string):
   const lack = workloads.access.policy.unknownToSources(question)
   if (isDoubt(lack)) inputs.warn(lack)
   return {
-    outcome: lack || holders.some(({ doubt }) => doubt) ? 'unknown' : 'yes',
+    outcome: lack || workloads.access.doubt || holders.some(({ doubt }) => doubt) ? 'unknown' : 'yes',
     json: holders,
     text: formatHolders(holders),
   }

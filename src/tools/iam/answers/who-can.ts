@@ -32,6 +32,15 @@ interface Way {
   readonly truth: Truth
 }
 
+/** Each of these gets an account's token, or a key or a signature that does, or lets one grant oneself that. */
+const WAYS_INTO_AN_ACCOUNT = [
+  GET_TOKEN,
+  'iam.serviceAccounts.signJwt',
+  'iam.serviceAccounts.signBlob',
+  'iam.serviceAccounts.setIamPolicy',
+  'iam.serviceAccountKeys.create',
+]
+
 /** The candidates that a binding which could grant the permission may select. `byKey` has them by `Subject.keys`. */
 function selectable<T>(policy: Policy, question: Question, byKey: ReadonlyMap<string, readonly T[]>): Set<T> {
   const bindings = [...policy.bindingsFor([EVERY_MEMBER], question)].filter(
@@ -55,12 +64,12 @@ export function waysTo({ policy }: Access, question: Question): Way[] {
       const verdict = subject && policy.decide(subject, way.question)
       if (!verdict?.grants.length || verdict.truth === false) continue
       left.delete(email)
-      const next = policy.question(GET_TOKEN, accountName(email), question.request.time) as Question
-      ways.push({
-        question: next,
-        through: [policy.shown(email), ...way.through],
-        truth: all(way.truth, verdict.truth),
-      })
+      for (const permission of WAYS_INTO_AN_ACCOUNT)
+        ways.push({
+          question: policy.question(permission, accountName(email), question.request.time) as Question,
+          through: [policy.shown(email), ...way.through],
+          truth: all(way.truth, verdict.truth),
+        })
     }
   }
   return ways
@@ -122,9 +131,9 @@ export function whoCan(workloads: Workloads, question: Question): Holder[] {
     }
     for (const binding of policy.bindingsFor([EVERY_MEMBER], asked)) {
       const applies = policy.applies(binding, asked)
-      if (applies === false) continue
+      if (applies === false || binding.member.text.startsWith('deleted:')) continue
       const denials = policy.denialsFor(asSubject(policy, binding.member), asked).map(({ truth }) => truth)
-      const isShown = !binding.member.text.startsWith('(') || 'the sources do not show its member'
+      const isShown = !binding.member.text.startsWith('(unresolved') || 'the sources do not show its member'
       add('member', showBinding(binding).member, binding, applies, isShown, not(any(denials)))
     }
     for (const actor of selectable(policy, asked, actors)) {

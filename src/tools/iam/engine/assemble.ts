@@ -10,8 +10,8 @@ import {
   faultAt,
 } from '../model/model.ts'
 import { BUILT_IN_ROLES, type Role } from '../model/roles.ts'
-import { Compiler, checkPolicySizes } from './compile.ts'
-import { SERVICE_LIMITS, bucketLimits } from './denials.ts'
+import { Compiler, checkPolicySizes, misplacedRole } from './compile.ts'
+import { SERVICE_LIMITS, bucketLimits, latestOf } from './denials.ts'
 import { FollowedNames } from './followed-names.ts'
 import { Policy } from './policy.ts'
 import { assemblePools } from './pools.ts'
@@ -43,6 +43,13 @@ function assembleRoles(declared: readonly DeclaredRole[]): ReadonlyMap<string, R
   return roles
 }
 
+function assembleGroups(sources: readonly Declarations[]): ReadonlyMap<string, readonly string[]> {
+  const all = new Map<string, string[]>()
+  for (const [group, accounts] of sources.flatMap(({ groups }) => [...groups]))
+    all.set(group, [...(all.get(group) ?? []), ...accounts])
+  return all
+}
+
 /** An export may name a resource only by an ID that no source explains. */
 function withoutId(binding: DeclaredBinding): DeclaredBinding {
   const { resource } = binding
@@ -58,7 +65,9 @@ export async function assemble(
 ): Promise<{ policy: Policy; warnings: string[] }> {
   const resources = sources.flatMap((source) => source.resources)
   const handWritten = sources.every(
-    ({ format, bindings }) => format === 'policy-file' && bindings.every((binding) => binding.handWritten),
+    ({ format, bindings, denials }) =>
+      format === 'policy-file' &&
+      [...bindings, ...[...denials.values()].flat()].every((one) => one.handWritten),
   )
   const projectNumber = standIns.projectNumber ? undefined : site.projectNumber
   const hierarchy = new Hierarchy(resources, { ...site, projectNumber })
@@ -98,8 +107,15 @@ export async function assemble(
   )
   const limits = bucketLimits(resources)
   const withAcls = new Set(limits.flatMap(({ resource, doubt }) => (doubt ? [] : resource)))
+  const neverPublic = new Set(
+    latestOf(resources, 'isNeverPublic').flatMap((one) => (one.isNeverPublic ? one.name : [])),
+  )
   const bindings = declaredBindings.flatMap((binding) =>
-    compiler.bindings(binding, withAcls.has(binding.resource)),
+    compiler.bindings(binding, {
+      hasAcls: withAcls.has(binding.resource),
+      isNeverPublic: neverPublic.has(binding.resource.split('/', 4).join('/')),
+      misplaced: misplacedRole(binding, hierarchy),
+    }),
   )
   checkPolicySizes(bindings)
   const removals = new Removals(
@@ -109,6 +125,7 @@ export async function assemble(
   )
   const conflicts = removals.applyTo(bindings)
   const pools = await assemblePools(sources, { site, hierarchy, withoutCluster })
+  const unread = sources.flatMap((source) => source.unread)
   const policy = new Policy({
     pools,
     roles: assembleRoles(declaredRoles),
@@ -117,16 +134,24 @@ export async function assemble(
     bindings,
     denials: [...rules.map((rule) => compiler.denial(spelt(rule))), ...limits, ...SERVICE_LIMITS],
     removals,
-    unread: sources.flatMap(({ unread }) => unread),
-    groups: new Map(sources.flatMap(({ groups }) => [...groups])),
+    unread,
+    changing: new Set(unread.flatMap(({ kind, isChanging }) => (isChanging ? kind : []))),
+    groups: assembleGroups(sources),
     formats: new Set(sources.map(({ format }) => format)),
     handWritten,
     standIns,
   })
-  const unread = pools.unread.map(({ where }) => `${where}: it is left out, as podmint cannot read all of it`)
+  const leftOut = pools.unread.map(
+    ({ where }) => `${where}: it is left out, as podmint cannot read all of it`,
+  )
   return {
     policy,
-    warnings: [...compiler.warnings, ...sources.flatMap(({ warnings }) => warnings), ...conflicts, ...unread],
+    warnings: [
+      ...compiler.warnings,
+      ...sources.flatMap(({ warnings }) => warnings),
+      ...conflicts,
+      ...leftOut,
+    ],
   }
 }
 

@@ -45,11 +45,20 @@ export const SERVICE_LIMITS: readonly Denial[] = [
   },
 ]
 
+/** For each resource, the entry that tells this of it: a plan's if there is one, and else the last. */
+export function latestOf(
+  resources: readonly DeclaredResource[],
+  fact: keyof DeclaredResource,
+): DeclaredResource[] {
+  const told = resources.filter((one) => one[fact] !== undefined)
+  return [
+    ...new Map([...told, ...told.filter(({ planned }) => planned)].map((one) => [one.name, one])).values(),
+  ]
+}
+
 /** One for each bucket that lacks uniform bucket-level access, or may. */
 export function bucketLimits(resources: readonly DeclaredResource[]): Denial[] {
-  const told = resources.filter(({ uniformAccess }) => uniformAccess !== undefined)
-  const latest = new Map([...told, ...told.filter(({ planned }) => planned)].map((one) => [one.name, one]))
-  return [...latest.values()].flatMap(({ name, uniformAccess = true, from }) =>
+  return latestOf(resources, 'uniformAccess').flatMap(({ name, uniformAccess = true, from }) =>
     uniformAccess === true
       ? []
       : {

@@ -29,6 +29,8 @@ export interface Facts {
   readonly removals: Removals
   readonly groups: ReadonlyMap<string, readonly string[]>
   readonly unread: readonly Unread[]
+  /** The kinds of unread thing that a plan changes. */
+  readonly changing: ReadonlySet<Unread['kind']>
   readonly formats: ReadonlySet<SourceFormat>
   /** Whether a person wrote all the sources, which then list all that exists. */
   readonly handWritten: boolean
@@ -53,6 +55,7 @@ export interface Verdict {
   readonly denials: readonly { readonly denial: Denial; readonly truth: Truth }[]
 }
 
+const NO_TAGS: ReadonlyMap<string, string> = new Map()
 const IN_PART = 'it is on only some of these resources'
 // More would only lengthen the explanation.
 const MAX_DOUBTS = 20
@@ -120,8 +123,10 @@ export class Policy {
     const attributes = attributesOf(sample, hierarchy.numberOf(sample.split('/')[1] ?? ''), permission)
     // A project's secrets may be global or regional, so their names share no prefix.
     const namePrefix = inside && (inside.length > 1 ? '' : attributes?.name?.split('*')[0])
-    // What lies in a project can have tags of its own.
-    const tags = inside && isContainer(resource.name) ? undefined : resource.tags
+    // What lies in a project can have tags of its own. Plans and exports leave tags out, so only in
+    // hand-written files has a resource none if none is given.
+    const areUnknown = (inside && isContainer(resource.name)) || this.facts.changing.has('tag')
+    const tags = areUnknown ? undefined : (resource.tags ?? (this.facts.handWritten ? NO_TAGS : undefined))
     const shorterNames = this.facts.followedNames.extendedBy(resource.name)
     return { permission, resource, inside, shorterNames, request: { time, attributes, namePrefix, tags } }
   }
@@ -160,7 +165,7 @@ export class Policy {
 
   /** Whether a policy on this resource has a say in the question. */
   reaches(
-    on: Pick<Denial, 'resource' | 'handWritten'> & Pick<Binding, 'followed' | 'service'>,
+    on: Pick<Denial, 'resource'> & Pick<Binding, 'followed' | 'service'>,
     { permission, resource, inside, shorterNames }: Question,
   ): Truth {
     const { hierarchy } = this.facts
@@ -172,24 +177,18 @@ export class Policy {
         kindsOf(policyHolderOf(inside?.[0] ?? resource.name)).length === 0 &&
         'podmint cannot name its resource'
       )
-    const covers = hierarchy.covers(on.resource, resource, on.handWritten)
+    const covers = hierarchy.covers(on.resource, resource)
     if (covers === false && shorterNames.some((name) => on.followed?.includes(name))) return MAY_ADD_TEXT
     if (covers === false && inside) {
       const part = hierarchy.locate(on.resource)
       const isOfUse = judgedAt(permission, part.name, [])?.name === part.name
-      return isOfUse && hierarchy.covers(resource.name, part, on.handWritten) !== false && IN_PART
+      return isOfUse && hierarchy.covers(resource.name, part) !== false && IN_PART
     }
     return covers !== false && all(covers, canGrant(on.resource, permission, resource.name))
   }
 
-  conditionOf(
-    of: Pick<Denial, 'condition' | 'handWritten'>,
-    { request }: Question,
-    subject?: Subject,
-  ): ConditionResult {
-    // Plans and exports leave tags out, so there a resource with none may have some.
-    const tags = of.handWritten || request.tags?.size ? request.tags : undefined
-    const result = of.condition?.test({ ...request, tags, cluster: subject?.cluster }) ?? true
+  conditionOf(of: Pick<Denial, 'condition'>, { request }: Question, subject?: Subject): ConditionResult {
+    const result = of.condition?.test({ ...request, cluster: subject?.cluster }) ?? true
     return typeof result === 'string' ? `its condition cannot be judged: ${result}` : result
   }
 

@@ -26,6 +26,7 @@ async function compileProvider(pool: Pool, declared: DeclaredProvider): Promise<
     pool,
     keys,
     audiences: allowedAudiences?.length ? allowedAudiences : [name, `https:${name}`],
+    rules: [attributeCondition, ...Object.values(attributeMapping)],
     admissionRules: [attributeCondition, ...read.map(([, text]) => text)],
     principalOf: compileMapping(pool, declared, from, compileOverClaims),
   }
@@ -49,30 +50,41 @@ export async function assemblePools(
     listed.add(name)
   }
 
-  for (const source of sources) {
-    const handWritten = source.format === 'policy-file'
-    for (const { id, project = site.projectNumber, disabled, providers: declared, from } of source.pools) {
-      const projectNumber = project === site.projectId ? site.projectNumber : hierarchy.numberOf(project)
-      if (projectNumber === undefined) {
-        unread.push(from)
-        continue
-      }
-      const path = poolPath(projectNumber, id)
-      if (handWritten) listOnce(path, from)
-      pools.add(path)
-      if (disabled) disabledPools.add(path)
-      for (const entry of declared) {
-        if (withoutCluster && entry.keys.from === 'own-cluster')
-          throw faultAt(entry.from.at('ownCluster'), 'ownCluster needs --kubeconfig outside a pod')
-        const provider = await compileProvider({ id, projectNumber }, entry).catch((error: unknown) => {
-          if (handWritten) throw error
-          unread.push(entry.from)
-        })
-        if (provider === undefined) continue
-        if (handWritten) listOnce(provider.name, entry.from)
-        if (entry.disabled) providers.delete(provider.name)
-        else providers.set(provider.name, provider)
-      }
+  const declaredPools = sources
+    .flatMap(({ format, pools: its }) =>
+      its.map((pool) => ({ ...pool, handWritten: format === 'policy-file' })),
+    )
+    .sort((one, other) => Number(one.planned ?? false) - Number(other.planned ?? false))
+  for (const {
+    id,
+    project = site.projectNumber,
+    disabled,
+    planned,
+    providers: declared,
+    handWritten,
+    from,
+  } of declaredPools) {
+    const projectNumber = project === site.projectId ? site.projectNumber : hierarchy.numberOf(project)
+    if (projectNumber === undefined) {
+      unread.push(from)
+      continue
+    }
+    const path = poolPath(projectNumber, id)
+    if (handWritten) listOnce(path, from)
+    pools.add(path)
+    if (disabled) disabledPools.add(path)
+    else if (planned && disabled === false) disabledPools.delete(path)
+    for (const entry of declared) {
+      if (withoutCluster && entry.keys.from === 'own-cluster')
+        throw faultAt(entry.from.at('ownCluster'), 'ownCluster needs --kubeconfig outside a pod')
+      const provider = await compileProvider({ id, projectNumber }, entry).catch((error: unknown) => {
+        if (handWritten) throw error
+        unread.push(entry.from)
+      })
+      if (provider === undefined) continue
+      if (handWritten) listOnce(provider.name, entry.from)
+      if (entry.disabled) providers.delete(provider.name)
+      else providers.set(provider.name, provider)
     }
   }
   for (const [name, { pool }] of providers)

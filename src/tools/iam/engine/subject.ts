@@ -2,7 +2,7 @@
 import type { Binding } from '../model/bindings.ts'
 import type { Hierarchy } from '../model/hierarchy.ts'
 import { ACCOUNTS_IN, BASIC_ROLE_HOLDERS, type Member, membersOf } from '../model/members.ts'
-import { UNRESOLVED } from '../model/model.ts'
+import { UNRESOLVED, type Unread } from '../model/model.ts'
 import { NOT_GIVEN, type Principal } from '../model/principal.ts'
 import { accountName } from '../model/resource-names.ts'
 import { type Truth, all, any } from '../model/truth.ts'
@@ -17,6 +17,7 @@ export interface StandIns {
 interface Surroundings {
   readonly hierarchy: Hierarchy
   readonly groups: ReadonlyMap<string, readonly string[]>
+  readonly changing: ReadonlySet<Unread['kind']>
   readonly standIns: StandIns
 }
 
@@ -68,14 +69,15 @@ export class Subject {
   isSelectedBy(member: Member): Truth {
     const { text, kind, pool } = member
     const principal = this.#principal
-    const { groups, standIns } = this.#surroundings
+    const { groups, changing, standIns } = this.#surroundings
     if (kind === 'indirect') return this.#isSelectedIndirectly(text)
     if (this.members.includes(text)) return true
     if (principal === undefined || principal.kind === 'google') {
       if (kind !== 'group' || principal === undefined) return false
       const unlisted =
         'no source says who is in this group; list its service accounts under "groups" in a policy file'
-      return groups.get(text.slice('group:'.length).toLowerCase())?.includes(principal.email) ?? unlisted
+      if (changing.has('membership')) return 'a plan changes who is in some group'
+      return groups.get(text.slice('group:'.length))?.includes(principal.email) ?? unlisted
     }
     if (pool !== principal.pool.id) return false
     if (kind === 'cluster' && this.cluster === undefined) return 'give --cluster-name and --cluster-location'
@@ -98,11 +100,7 @@ export class Subject {
       return this.#holdsBasicRole(`roles/${basicRole.toLowerCase()}`, `projects/${project}`)
     const container = ACCOUNTS_IN.exec(text)?.[1]
     if (container !== undefined && principal?.kind === 'google')
-      return hierarchy.covers(
-        hierarchy.nameOf(container),
-        hierarchy.locate(accountName(principal.email)),
-        false,
-      )
+      return hierarchy.covers(hierarchy.nameOf(container), hierarchy.locate(accountName(principal.email)))
     if (text === FEDERATED.text) return principal !== undefined && principal.kind !== 'google'
     if (text === IN_FIXED_POOL.text) return principal?.kind === 'cluster'
     const narrower =
@@ -118,20 +116,11 @@ export class Subject {
     const { hierarchy } = this.#surroundings
     const project = hierarchy.locate(name)
     return any(
-      Array.from(
-        this.#containerBindings(this.keys),
-        ({ role, resource, member, handWritten, doubt, withdrawn }) => {
-          const isRole = role === basicRole || (role === UNRESOLVED.role && 'the sources do not show a role')
-          if (isRole === false || withdrawn !== undefined || BASIC_ROLE_HOLDERS.test(member.text))
-            return false
-          return all(
-            isRole,
-            hierarchy.covers(resource, project, handWritten),
-            doubt ?? true,
-            this.isSelectedBy(member),
-          )
-        },
-      ),
+      Array.from(this.#containerBindings(this.keys), ({ role, resource, member, doubt, withdrawn }) => {
+        const isRole = role === basicRole || (role === UNRESOLVED.role && 'the sources do not show a role')
+        if (isRole === false || withdrawn !== undefined || BASIC_ROLE_HOLDERS.test(member.text)) return false
+        return all(isRole, hierarchy.covers(resource, project), doubt ?? true, this.isSelectedBy(member))
+      }),
     )
   }
 }

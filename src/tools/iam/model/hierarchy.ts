@@ -16,9 +16,10 @@ import type { Truth } from './truth.ts'
 export interface ListedResource {
   /** With its project's ID, not its number. */
   readonly name: string
-  tags: Readonly<Record<string, string>>
+  /** Undefined if no source gives any. */
+  tags: Readonly<Record<string, string>> | undefined
   parent: ListedResource | undefined
-  /** Those above it whose order is not known. */
+  /** Those above it as an export lists them, nearest first. */
   ancestors: readonly ListedResource[]
   unusable: string | undefined
 }
@@ -29,7 +30,8 @@ export interface LocatedResource {
   readonly lineage: readonly string[]
   /** All that it is known to lie in, listed or not, and itself. */
   readonly within: readonly string[]
-  readonly tags: ReadonlyMap<string, string>
+  /** Undefined if no source gives any for it, or for what it lies in. */
+  readonly tags: ReadonlyMap<string, string> | undefined
 }
 
 // Google nests folders ten deep.
@@ -64,11 +66,24 @@ export class Hierarchy {
     this.#ensure(`projects/${own.projectId}`)
 
     for (const resource of this.#listed.values()) resource.parent = this.#nearestContainer(resource.name)
+    const inPlan = listed.filter(({ entry }) => entry.planned)
+    const planned = new Set(inPlan.map(({ resource }) => resource))
+    const placedByPlan = new Set(
+      inPlan.flatMap(({ entry, resource }) => (entry.parent === undefined ? [] : resource)),
+    )
     for (const { entry, resource } of listed) {
-      const { parent, ancestors } = entry
-      if (parent !== undefined) blameEntry(entry, 'parent', () => this.#setParent(resource, parent))
+      const { parent, ancestors, unusable } = entry
+      if (entry.planned || !planned.has(resource)) resource.unusable ??= unusable
+      if (parent && (entry.planned || !placedByPlan.has(resource)))
+        blameEntry(entry, 'parent', () => this.#setParent(resource, parent))
       if (ancestors !== undefined)
         resource.ancestors = ancestors.map((name) => this.#ensure(this.nameOf(name)))
+    }
+    // What a plan moves no longer lies in what an export lists above it.
+    for (const resource of this.#listed.values()) {
+      const chain = [resource, ...resource.ancestors]
+      const moved = chain.findIndex((one, at) => placedByPlan.has(one) && one.parent !== chain[at + 1])
+      if (moved >= 0) resource.ancestors = resource.ancestors.slice(0, moved)
     }
     for (const { entry, resource } of listed) {
       if (parentsOf(resource).length > MAX_DEPTH)
@@ -101,15 +116,19 @@ export class Hierarchy {
     const parents = parentsOf(this.find(name) ?? this.#nearestContainer(name))
     if (bucketProject && isInBucket(name) && !parents.some((parent) => isProjectName(parent.name)))
       parents.push(...parentsOf(this.find(this.spell(bucketProject))))
-    const listed = [...new Set([...parents, ...parents.flatMap(({ ancestors }) => ancestors)])]
-    const tags = new Map(listed.toReversed().flatMap((resource) => Object.entries(resource.tags)))
+    const above = new Set(parents)
+    for (const { parent, ancestors } of above)
+      for (const one of [...ancestors, ...(parent ? [parent] : [])]) above.add(one)
+    const listed = [...above]
+    const given = listed.toReversed().flatMap((resource) => Object.entries(resource.tags ?? {}))
+    const tags = listed.some((resource) => resource.tags) ? new Map(given) : undefined
     const lineage = listed.map(({ name }) => name)
     const within = [...new Set([name, ...containersOf(name), ...lineage])]
     return { name, lineage, within, tags }
   }
 
-  /** Whether a policy on `outer` applies to `inner`. With `foldersAreListed`, a project with no parent has none. */
-  covers(outer: string, { within }: LocatedResource, foldersAreListed: boolean): Truth {
+  /** Whether a policy on `outer` applies to `inner`. */
+  covers(outer: string, { within }: LocatedResource): Truth {
     if (within.includes(outer) && !isUnresolvedName(outer)) return true
     const alike = within.find((name) => this.couldBeSame(outer, name))
     if (alike !== undefined)
@@ -119,7 +138,7 @@ export class Hierarchy {
     if (!isContainer(outer) || within.some((name) => name.startsWith('organizations/'))) return false
     // A bucket's name holds no project, and Terraform seldom says which folder a project is in.
     const lacksProject = !within.some(isContainer)
-    return (lacksProject || (isFolderOrOrganization(outer) && !foldersAreListed)) && UNPLACED
+    return (lacksProject || isFolderOrOrganization(outer)) && UNPLACED
   }
 
   /** Whether two names could be of one resource, given the parts that are not known. */
@@ -164,7 +183,7 @@ export class Hierarchy {
   #ensure(name: string): ListedResource {
     const resource = this.find(name) ?? {
       name,
-      tags: {},
+      tags: undefined,
       parent: undefined,
       ancestors: [],
       unusable: undefined,
@@ -173,12 +192,11 @@ export class Hierarchy {
     return resource
   }
 
-  #list({ name: text, tags, unusable, from }: DeclaredResource): ListedResource {
+  #list({ name: text, tags, from }: DeclaredResource): ListedResource {
     const name = blame(from.at('name'), '', () => this.spell(parseResourceName(text)))
     checkAccountName(name, from)
     const resource = this.#ensure(name)
     if (tags) resource.tags = { ...resource.tags, ...tags }
-    resource.unusable ??= unusable
     return resource
   }
 

@@ -108,9 +108,10 @@ export function parseMember(text: string): Member {
   if (/[@.](?:gserviceaccount|google)\.com$/.test(email)) return { text, kind: 'other' }
   const wholePool = POOL_AS_GROUP.exec(text)?.[1]
   if (wholePool !== undefined) return { text, pool: wholePool, kind: 'mapped' }
-  if (GROUP.test(text)) return { text, kind: 'group' }
+  if (GROUP.test(text)) return { text: text.toLowerCase(), kind: 'group' }
   if (BASIC_ROLE_HOLDERS.test(text) || ACCOUNTS_IN.test(text)) return { text, kind: 'indirect' }
-  if (OTHERS.some((form) => form.test(text))) return { text, kind: 'other' }
+  if (OTHERS.some((form) => form.test(text)))
+    return { text: /^(?:user|domain):/.test(text) ? text.toLowerCase() : text, kind: 'other' }
   if (text.startsWith('serviceAccount:'))
     throw new Rejected(
       'expected serviceAccount:NAME@PROJECT.iam.gserviceaccount.com or serviceAccount:PROJECT.svc.id.goog[NAMESPACE/NAME]',

@@ -33,8 +33,9 @@ export class Rejected extends Error {}
 
 export interface DeclaredResource {
   readonly name: string
-  readonly parent?: string | undefined
-  /** Folders and the organization above it, in any order, for sources that do not say which is its parent. */
+  /** Null if a plan puts it in one that the plan does not show. */
+  readonly parent?: string | null | undefined
+  /** Folders and the organization above it, nearest first, for sources that do not say which is its parent. */
   readonly ancestors?: readonly string[] | undefined
   /** A project's number. */
   readonly number?: string | undefined
@@ -45,6 +46,8 @@ export interface DeclaredResource {
   readonly unusable?: string | undefined
   /** Whether a bucket has uniform bucket-level access, if its source tells. */
   readonly uniformAccess?: Truth | undefined
+  /** Whether a bucket has public access prevention enforced, if its source tells. */
+  readonly isNeverPublic?: boolean | undefined
   /** Whether its source shows its whole policy, so that nothing need be presumed of it. */
   readonly showsPolicy?: boolean | undefined
   /** Whether this is what a plan makes of it, which outranks what other sources say. */
@@ -65,6 +68,8 @@ export const UNRESOLVED = {
   condition: '(unresolved condition)',
   member: '(unresolved member)',
   googleAccount: '(unresolved Google service account)',
+  /** No workload can act as one. */
+  agent: "(one of Google's own agents)",
   poolMember: (pool: string): string => `(unresolved member of the pool ${pool})`,
   /** A resource of a kind that podmint cannot name. Other unknown resources are names with `*` in them. */
   otherResource: '(a kind of resource that podmint does not know)',
@@ -128,6 +133,8 @@ export interface DeclaredDenial extends Pick<
   readonly exceptMembers: readonly string[]
   readonly permissions: readonly string[]
   readonly exceptPermissions: readonly string[]
+  /** A principal that is not spelt as deny policies spell theirs. */
+  readonly misspelt?: string | undefined
   readonly sensitive?: boolean | undefined
   readonly from: Citation
 }
@@ -182,6 +189,8 @@ export interface DeclaredPool {
   /** An ID or a number. That of the flags if none is given. */
   readonly project: string | undefined
   readonly disabled?: boolean | undefined
+  /** A plan's form of a pool or a provider replaces that of any other source. */
+  readonly planned?: boolean | undefined
   readonly providers: readonly DeclaredProvider[]
   readonly from: Citation
 }

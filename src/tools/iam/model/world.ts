@@ -13,6 +13,8 @@ export interface PoolProvider {
   readonly keys: KeySource
   /** A subject token must be for one of these. */
   readonly audiences: readonly string[]
+  /** Its attribute condition and all its mappings. */
+  readonly rules: readonly string[]
   /** The expressions that decide whom it admits: its attribute condition, and the mappings that this reads. */
   readonly admissionRules: readonly string[]
   /** Throws ClaimsRefused if the provider does not admit these claims. */
@@ -61,6 +63,7 @@ export function clusterProvider(pool: Pool, cluster: string, keys: KeySource): P
     pool,
     keys,
     audiences: [pool.id],
+    rules: [],
     admissionRules: [],
     principalOf(claims) {
       const origin = originOf(claims)

@@ -130,6 +130,8 @@ export function readAssets(positions: readonly SourcePosition[]): Declarations {
         name,
         parent: isBucket ? project : undefined,
         uniformAccess: isBucket && data?.value !== undefined ? uniformAccess === true : undefined,
+        isNeverPublic:
+          google.field(data?.value, 'iamConfiguration', 'publicAccessPrevention') === 'enforced' || undefined,
         showsPolicy: policy !== undefined,
         ancestors: project === undefined ? ancestors : undefined,
         uniqueId: account ? field('uniqueId') : undefined,

@@ -4,7 +4,8 @@ import { closed, listOf } from '../model/schema.ts'
 import type { SourcePosition } from '../../../base/io/source-position.ts'
 import { type ConditionText, Declarations, UNRESOLVED } from '../model/model.ts'
 import { RESOURCE_KINDS, instanceServiceOf } from '../model/resource-kinds.ts'
-import { isInBucket, isResourceName, isUnresolvedName } from '../model/resource-names.ts'
+import { isContainer, isInBucket, isResourceName, isUnresolvedName } from '../model/resource-names.ts'
+import type { Truth } from '../model/truth.ts'
 import * as google from './google-objects.ts'
 import { permissions, roleName } from './policy-schema.ts'
 
@@ -108,9 +109,12 @@ class Objects {
     { kind = '', name, namespace = namespaceOf(referrer), external }: Reference,
   ): string {
     const { pattern } = RESOURCE_KINDS.find(({ configConnector }) => configConnector === kind) ?? {}
-    if (external !== undefined) {
-      if (/^(?:projects|folders|organizations)\//.test(external)) return external
-      if (pattern === undefined) return UNRESOLVED.otherResource
+    const unresolved = pattern?.replace(/\{\w+\}/g, '*') ?? UNRESOLVED.otherResource
+    if (external) {
+      const whole = /(?:^|\.com\/)((?:projects|folders|organizations)\/.+)/.exec(external)?.[1]
+      if (whole !== undefined) return whole
+      // Each kind has short forms of its own, such as `PROJECT/LOCATION/RING/KEY`.
+      if (pattern === undefined || external.includes('/')) return unresolved
       return (
         this.#filled(pattern.slice(0, pattern.lastIndexOf('{')), referrer).replace(
           /^projects\/[^/]+(?=\/serviceAccounts)/,
@@ -120,9 +124,7 @@ class Objects {
     }
     if (kind === 'Project' && name === undefined) return `projects/${this.projectOf(referrer)}`
     const target = this.#byName.get(`${kind} ${namespace}/${name}`)
-    return (
-      (target && this.resourceOf(target)) ?? pattern?.replace(/\{\w+\}/g, '*') ?? UNRESOLVED.otherResource
-    )
+    return (target && this.resourceOf(target)) ?? unresolved
   }
 
   membersOf(
@@ -132,7 +134,7 @@ class Objects {
     if (member !== undefined) return [member]
     if (memberFrom === undefined) throw referrer.fault('a binding needs member or memberFrom')
     // The other sources of a member are all Google's own agents.
-    if (memberFrom.serviceAccountRef === undefined) return []
+    if (memberFrom.serviceAccountRef === undefined) return [UNRESOLVED.agent]
     const account = this.resourceAt(referrer, { ...memberFrom.serviceAccountRef, kind: 'IAMServiceAccount' })
     return [
       isUnresolvedName(account) ? UNRESOLVED.googleAccount : `serviceAccount:${account.replace(/.*\//, '')}`,
@@ -156,8 +158,8 @@ const OUTER_REFERENCES: Readonly<Record<string, readonly [string, string]>> = {
   BigQueryTable: ['datasetRef', 'BigQueryDataset'],
 }
 
-/** The fields that say where a deny policy is attached, with the kind that each refers to. */
-const DENY_POINTS = [
+/** The fields that say what an object lies in or is attached to, with the kind that each refers to. */
+const CONTAINER_REFERENCES = [
   ['projectRef', 'Project'],
   ['folderRef', 'Folder'],
   ['organizationRef', 'Organization'],
@@ -201,24 +203,45 @@ function policyOf(
   }
 }
 
+function containerOf(object: SourcePosition, objects: Objects): string | undefined {
+  const spec = object.at('spec')
+  const [key, kind] = CONTAINER_REFERENCES.find(([one]) => spec.at(one).value) ?? []
+  return key && objects.resourceAt(object, { ...spec.field(key).parse(reference), kind })
+}
+
+/** Config Connector leaves a field that is not set as Google has it. `bucketPolicyOnly` is this one's old name. */
+function uniformAccessOf(spec: SourcePosition): Truth {
+  const value = spec.at('uniformBucketLevelAccess').value ?? spec.at('bucketPolicyOnly').value
+  return typeof value === 'boolean'
+    ? value
+    : 'a federated principal needs uniformBucketLevelAccess: true, which this bucket does not set'
+}
+
 function readResource(from: SourcePosition, objects: Objects, name: string): void {
   const { read } = objects
   const spec = from.at('spec')
   const project = objects.projectOf(from).replace('*', '') || undefined
   // Nothing tells whether Config Connector has made it already.
   const created = { resource: name, project, isNew: false, from }
-  const uniformAccess = isInBucket(name) ? spec.at('uniformBucketLevelAccess').value === true : undefined
+  const uniformAccess = isInBucket(name) ? uniformAccessOf(spec) : undefined
   if (uniformAccess !== undefined) google.addBucketDefaults(read, created, uniformAccess)
   if (kindOf(from) === 'BigQueryDataset') {
     const entries = google.accessEntries(spec.at('access').value, name)
     if (entries.length === 0) google.addDatasetDefaults(read, created)
+    else read.removals.push({ how: 'owns', resource: name, from })
     for (const entry of entries) read.bindings.push({ ...entry, ...provenanceOf(from), resource: name })
   }
   if (!isResourceName(name)) return
-  const parent = isInBucket(name) && project ? `projects/${project}` : undefined
+  const above = isInBucket(name)
+    ? `projects/${project ?? '*'}`
+    : isContainer(name)
+      ? containerOf(from, objects)
+      : ''
+  const parent = above && isResourceName(above) ? above : undefined
   if (parent !== undefined) read.resources.push({ name: parent, from })
+  const isNeverPublic = spec.at('publicAccessPrevention').value === 'enforced' || undefined
   const unusable = spec.at('disabled').value === true ? 'is disabled' : undefined
-  read.resources.push({ name, parent, unusable, uniformAccess, planned: true, from })
+  read.resources.push({ name, parent, unusable, uniformAccess, isNeverPublic, planned: true, from })
 }
 
 function readPolicy(from: SourcePosition, objects: Objects): void {
@@ -247,10 +270,9 @@ function readObject(from: SourcePosition, objects: Objects): void {
     const owner = organization ? `organizations/${organization}` : `projects/${objects.projectOf(from)}`
     const held = spec.at('stage').value === 'DISABLED' ? [] : spec.field('permissions').parse(permissions)
     if (!isUnresolvedName(owner))
-      read.roles.push({ name: `${owner}/roles/${idOf(from)}`, permissions: held, from })
+      read.roles.push({ name: `${owner}/roles/${idOf(from)}`, permissions: held, planned: true, from })
   } else if (kind === 'IAMDenyPolicy') {
-    const [key, pointKind] = DENY_POINTS.find(([one]) => spec.at(one).value) ?? []
-    const point = key && objects.resourceAt(from, { ...spec.field(key).parse(reference), kind: pointKind })
+    const point = containerOf(from, objects)
     const rules = spec.at('rules').value ?? google.NOT_SHOWN
     google.readDenyPolicy(read, `${point}/denypolicies/${idOf(from)}`, rules, provenanceOf(from))
   } else if (/^Storage\w+AccessControl$/.test(kind)) {

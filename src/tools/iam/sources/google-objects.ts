@@ -34,6 +34,7 @@ const asMember = (principal: unknown): string =>
   String(principal)
     .replace(/^principalSet:\/\/goog\/public:all$/, 'allUsers')
     .replace(/^principalSet:\/\/goog\/group\//, 'group:')
+    .replace(/^principal:\/\/goog\/subject\//, 'user:')
     .replace(
       /^principal:\/\/iam\.googleapis\.com\/projects\/-\/serviceAccounts\/\d+$/,
       UNRESOLVED.googleAccount,
@@ -64,13 +65,18 @@ export function readDenyPolicy(
       resource,
       members: texts('deniedPrincipals').map(asMember),
       exceptMembers: texts('exceptionPrincipals').map(asMember),
+      misspelt: [...texts('deniedPrincipals'), ...texts('exceptionPrincipals')].find(
+        (text) => text !== NOT_SHOWN && !/^(?:deleted:)?principal(?:Set)?:\/\//.test(text),
+      ),
       permissions: permissions.map((permission) => (permission === NOT_SHOWN ? '*' : permission)),
       exceptPermissions,
       condition: conditionIn(field(rule, 'denialCondition')),
       doubt: isShown ? undefined : 'its source does not show all of it, or podmint does not model it',
     }
   })
-  into.denials.set(resource ? `${resource} ${id}` : `projects/* ${provenance.from.where}`, denials)
+  const key = resource ? `${resource} ${id}` : `projects/* ${provenance.from.where}`
+  // A plan may delete a policy under one address, and make it again under another.
+  if (provenance.planned !== 'deleted' || !into.denials.has(key)) into.denials.set(key, denials)
 }
 
 /** A principal access boundary can take any permission from anyone. */
@@ -168,6 +174,7 @@ export function accessEntries(
           (email) => `${email.endsWith('.gserviceaccount.com') ? 'serviceAccount' : 'user'}:${email}`,
         ),
         ...named('groupByEmail', (email) => `group:${email}`),
+        ...named('domain', (domain) => `domain:${domain}`),
         ...named('specialGroup', (group) => datasetMember(group, dataset)),
         ...named('iamMember', String),
       ],

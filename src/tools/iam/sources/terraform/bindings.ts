@@ -58,6 +58,7 @@ function bindingsIn(instance: Instance, form: string, names: Names, resource: st
     'condition',
     'user_by_email',
     'group_by_email',
+    'domain',
     'special_group',
     'iam_member',
   ]
@@ -78,7 +79,7 @@ function hintFor({ pattern, nameArgument = 'name' }: ResourceKind): string {
 
 /** Adds one instance's bindings, and tells whether all of them were resolved. */
 export function readBindings(into: Declarations, instance: Instance, names: Names): boolean {
-  const { planned, isDestroyed, from } = instance
+  const { planned, startsOrEnds, from } = instance
   const [, type = '', iamForm, form = iamForm ?? ''] = BINDING_TYPE.exec(instance.type) ?? []
   const kind = kindOfType(type)
   const targets = (kind ? names.targetsOf(instance, kind) : [UNRESOLVED.otherResource]).map((name) =>
@@ -113,11 +114,15 @@ export function readBindings(into: Declarations, instance: Instance, names: Name
       else if (planned !== 'deleted')
         for (const member of members) into.removals.push({ ...common, how: 'deletes', role, member })
     }
-    // Deleting a `_binding` or a `_policy` also takes the members that others have added.
-    if (!['binding', 'policy'].includes(form) || (planned === 'deleted' && !isDestroyed)) continue
+    // Deleting or replacing a `_binding` or a `_policy` also takes the members that others have added.
+    if (!['binding', 'policy'].includes(form) || (planned === 'deleted' && !startsOrEnds)) continue
     const only = form === 'binding' && { role: bindings[0]?.role, condition: bindings[0]?.condition ?? null }
     if (kind)
-      into.removals.push({ ...common, ...only, how: isDestroyed ? 'deletes' : planned ? 'owns' : 'owned' })
+      into.removals.push({
+        ...common,
+        ...only,
+        how: planned === 'deleted' ? 'deletes' : planned ? 'owns' : 'owned',
+      })
   }
   return isResolved
 }

@@ -1,6 +1,7 @@
 // The output of `terraform show -json`, for a plan or a state, as one flat list of resource instances.
 import * as z from 'zod'
 import { Failure } from '../../../../base/core/failure.ts'
+import { groupBy } from '../../../../base/core/group-by.ts'
 import { type Citation, type DeclaredBinding, HIDDEN, cite } from '../../model/model.ts'
 
 const fields = z.custom<Readonly<Record<string, unknown>>>(
@@ -52,6 +53,9 @@ const shown = state.extend({
   errored: z.boolean().optional(),
   deferred_changes: z.array(z.unknown()).default([]),
   prior_state: state.optional(),
+  relevant_attributes: z
+    .array(z.object({ resource: z.string(), attribute: z.array(z.unknown()) }))
+    .default([]),
   resource_changes: z
     .array(
       z.object({
@@ -110,6 +114,8 @@ export interface Instance extends Block {
 
 export interface TerraformOutput {
   readonly instances: readonly Instance[]
+  /** Whether any expression reads a value that could name a member, and is known only after apply. */
+  readonly mayAwaitMembers: boolean
   readonly providers: Readonly<Record<string, { readonly expressions: Readonly<Record<string, unknown>> }>>
 }
 
@@ -170,9 +176,28 @@ function parse(value: unknown, label: string): z.infer<typeof shown> {
   return data
 }
 
+function mayAwaitMembers({
+  relevant_attributes: read,
+  resource_changes: changes,
+}: z.infer<typeof shown>): boolean {
+  const withoutKey = (address: string): string => address.replace(/\[(?:"(?:[^"\\]|\\.)*"|\d+)\]$/, '')
+  const attributes = groupBy(read, ({ resource }) => [...new Set([resource, withoutKey(resource)])])
+  return changes.some(({ address, type, change: { after_unknown: unknown } }) => {
+    const names = new Set(attributes.get(withoutKey(address))?.map(({ attribute }) => attribute[0]))
+    // Most of what Google's resources show after the apply is a path or a time.
+    const mayBeMember = (name: string): boolean =>
+      !type.startsWith('google_') ||
+      /email|member|identity|account|number/.test(type.endsWith('_pool') ? type : name)
+    return Object.keys(unknown ?? {}).some(
+      (name) => (names.has(name) || names.has(undefined)) && mayBeMember(name) && isMarked(unknown, name),
+    )
+  })
+}
+
 /** `prefix` goes before each address, to tell several plans apart. */
 export function readInstances(value: unknown, label: string, prefix: string): TerraformOutput {
-  const { values, prior_state: prior, resource_changes: changes, configuration } = parse(value, label)
+  const parsed = parse(value, label)
+  const { values, prior_state: prior, resource_changes: changes, configuration } = parsed
   const root = newModule({ within: undefined, config: undefined }, configuration?.root_module)
   const instances: Instance[] = []
   const configs = new Map<ModuleConfig | undefined, Map<string, ModuleConfig['resources'][number]>>()
@@ -215,17 +240,22 @@ export function readInstances(value: unknown, label: string, prefix: string): Te
     const { actions, before, after, after_unknown: unknown, before_sensitive, after_sensitive } = entry.change
     const from = cite(prefix + entry.address)
     const module = entry.module_address
-    const old = before && { values: before, sensitive: before_sensitive, from }
-    // A forgotten resource leaves the state, and stays at Google.
-    if (old && actions.includes('forget') && !after) add(entry, module, old)
-    if (old && (actions.includes('delete') || actions.includes('update')))
+    // With `create_before_destroy` the old form goes last, and takes with it what the new one has in common.
+    const oldFrom = actions.join() === 'create,delete' ? cite(from.where) : from
+    const old = before && { values: before, sensitive: before_sensitive, from: oldFrom }
+    // A forgotten or abandoned resource leaves the state, and stays at Google.
+    const stays =
+      actions.includes('forget') || (actions.includes('delete') && before?.deletion_policy === 'ABANDON')
+    if (old && stays) add(entry, module, old)
+    else if (old && (actions.includes('delete') || actions.includes('update')))
       add(entry, module, {
         ...old,
         planned: 'deleted',
         startsOrEnds: actions.includes('delete'),
         isDestroyed: !after,
       })
-    const planned = actions.includes('no-op') ? 'kept' : 'written'
+    // A data source that waits for the apply changes nothing.
+    const planned = entry.mode === 'data' ? undefined : actions.includes('no-op') ? 'kept' : 'written'
     const startsOrEnds = actions.includes('create')
     if (after)
       add(entry, module, { values: after, unknown, sensitive: after_sensitive, planned, startsOrEnds, from })
@@ -241,7 +271,11 @@ export function readInstances(value: unknown, label: string, prefix: string): Te
       add(entry, address, { values: entry.values, sensitive: entry.sensitive_values })
     }
   }
-  return { instances, providers: configuration?.provider_config ?? {} }
+  return {
+    instances,
+    mayAwaitMembers: mayAwaitMembers(parsed),
+    providers: configuration?.provider_config ?? {},
+  }
 }
 
 /** A plan does not hold the text of an expression, so two that it writes may look alike and still differ. */

@@ -28,8 +28,8 @@ export class Names {
   /** The names that have been taken from references. */
   followed: string[] = []
   readonly #output: TerraformOutput
-  /** For each provider configuration, an instance that shows its default project. */
-  readonly #showsProject = new Map<string, Instance>()
+  /** For each provider configuration, the instances that show its default project, by that project. */
+  readonly #showsProject = new Map<string, Map<string, Instance>>()
   #depth = 0
 
   constructor(output: TerraformOutput) {
@@ -38,9 +38,23 @@ export class Names {
       const { config, values, planned, type, providerKey } = instance
       const takesDefault =
         config !== undefined && !('project' in config.expressions) && !type.includes('_iam_')
-      if (planned && planned !== 'deleted' && takesDefault && typeof values.project === 'string')
-        this.#showsProject.set(providerKey, instance)
+      // Other resources are replaced if the default changes, but a bucket stays where it is.
+      const mayBeElsewhere = type === 'google_storage_bucket' && !instance.startsOrEnds
+      if (
+        planned &&
+        planned !== 'deleted' &&
+        takesDefault &&
+        !mayBeElsewhere &&
+        typeof values.project === 'string'
+      ) {
+        const shown = this.#showsProject.get(providerKey) ?? new Map<string, Instance>()
+        this.#showsProject.set(providerKey, shown.set(values.project, instance))
+      }
     }
+  }
+
+  get mayAwaitMembers(): boolean {
+    return this.#output.mayAwaitMembers
   }
 
   /** Forgets what was seen of the last instance. */
@@ -74,8 +88,8 @@ export class Names {
     const known = this.text(instance, attribute)?.replace(/^projects\//, '')
     if (known !== undefined || instance.config?.expressions[attribute] !== undefined) return known
     // `var.project` and `"${var.project}-prod"` look alike in a plan, and the environment does not show at all.
-    const witness = this.#showsProject.get(instance.providerKey)
-    return witness ? this.text(witness, 'project') : this.#providerConstant(instance, 'project')
+    const [witness, other] = this.#showsProject.get(instance.providerKey)?.values() ?? []
+    return witness && !other ? this.text(witness, 'project') : this.#providerConstant(instance, 'project')
   }
 
   /** The names that the resource of a binding may have: one as a rule, and with `*` for each part that is not known. */
@@ -118,7 +132,7 @@ export class Names {
     return name || UNRESOLVED.role
   }
 
-  /** What an unknown `member` stands for. Empty if it is one of Google's own agents. */
+  /** What an unknown `member` stands for. */
   memberOf(binding: Instance): string[] {
     // A member can be made of any kind of value, so all that it may come from must be of one kind.
     const from = (isWanted: (origin: Instance) => boolean, whole = false): Origins => {
@@ -133,7 +147,7 @@ export class Names {
     const email = account && !other ? this.emailOf(account) : undefined
     if (email !== undefined) return [`serviceAccount:${email}`]
     if (account !== undefined) return [UNRESOLVED.googleAccount]
-    if (from(isAgent)) return []
+    if (from(isAgent)) return [UNRESOLVED.agent]
     // The text around a pool's name says whom in the pool it selects, and a plan does not hold that text.
     const [pool, otherPool] = from(isPool) ?? []
     const id = pool && !otherPool ? this.text(pool, 'workload_identity_pool_id') : undefined

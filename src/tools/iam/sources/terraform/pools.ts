@@ -49,7 +49,8 @@ export function readPool(into: Declarations, instance: Instance, names: Names): 
   into.pools.push({
     id,
     project,
-    disabled: disabled && !provider,
+    disabled: provider ? undefined : disabled,
+    planned: planned !== undefined,
     providers: provider ? [{ ...provider, disabled }] : [],
     from,
   })

@@ -1,5 +1,5 @@
 // A Terraform or OpenTofu plan or state, as `show -json` prints it.
-import { Declarations, HIDDEN } from '../../model/model.ts'
+import { Declarations, HIDDEN, UNRESOLVED } from '../../model/model.ts'
 import { instanceServiceOf } from '../../model/resource-kinds.ts'
 import { accountEmailOf, isResourceName, isUnresolvedName } from '../../model/resource-names.ts'
 import type { Truth } from '../../model/truth.ts'
@@ -68,17 +68,28 @@ function readOwnAccess(into: Declarations, instance: Instance, names: Names, res
   const created = { resource, project: names.projectOf(instance), isNew, sensitive: names.sawSensitive, from }
   if (type === 'google_storage_bucket') {
     if (planned !== 'deleted') addBucketDefaults(into, created, uniformAccessOf(instance, names))
-  } else if (access === NOT_SHOWN && config?.expressions.access === undefined)
-    addDatasetDefaults(into, created)
-  else {
-    // A dataset that exists also lists what other resources have granted, as an export does.
-    const provenance = {
-      ...provenanceOf(instance, names),
-      ...(!isNew && planned !== 'deleted' && { planned: undefined }),
-    }
-    for (const entry of accessEntries(access, resource))
-      into.bindings.push({ ...provenance, ...entry, resource })
+    return
   }
+  const provenance = provenanceOf(instance, names)
+  const hasList = config?.expressions.access !== undefined
+  if (access === NOT_SHOWN && !hasList) {
+    // A plan leaves `dynamic` blocks out, so one whose `for_each` waits for the apply looks like no list at all.
+    if (!names.mayAwaitMembers) return addDatasetDefaults(into, created)
+    const doubt =
+      'a dynamic access block would not show in this plan; give the dataset an access block, or apply it first'
+    return void into.bindings.push({
+      ...provenance,
+      resource,
+      role: UNRESOLVED.role,
+      members: [NOT_SHOWN],
+      doubt,
+    })
+  }
+  // A dataset that exists also lists what other resources have granted, as an export does.
+  const asExported = !isNew && planned !== 'deleted' && { planned: undefined }
+  for (const entry of accessEntries(access, resource))
+    into.bindings.push({ ...provenance, ...asExported, ...entry, resource })
+  if ((hasList || isNew) && planned !== 'deleted') into.removals.push({ how: 'owns', resource, from })
 }
 
 function readResource(into: Declarations, instance: Instance, names: Names): void {
@@ -98,18 +109,24 @@ function readResource(into: Declarations, instance: Instance, names: Names): voi
   if (planned === 'deleted' && !isDestroyed) return
   // A bucket that is only looked up may be in any project.
   const given = isData && isBucket ? undefined : parentOf(instance, names)
-  const parent = given !== undefined && isResourceName(given) ? given : undefined
+  const mayMove =
+    planned === 'written' && ['google_project', 'google_folder', 'google_storage_bucket'].includes(type)
+  const parent = given !== undefined && isResourceName(given) ? given : mayMove ? null : undefined
   const isOff = isDestroyed || instance.values.disabled === true
   const unusable = isOff ? `is ${isDestroyed ? 'deleted' : 'disabled'} by ${from.where}` : undefined
-  const uniformAccess = isBucket ? uniformAccessOf(instance, names) : undefined
+  // A data source that waits for the apply shows nothing of the bucket.
+  const showsBucket = isBucket && !(isData && isMarked(instance.unknown, 'uniform_bucket_level_access'))
+  const uniformAccess = showsBucket ? uniformAccessOf(instance, names) : undefined
+  const isNeverPublic = showsBucket ? instance.values.public_access_prevention === 'enforced' : undefined
   const [uniqueId, sensitive] = [names.text(instance, 'unique_id'), names.sawSensitive]
-  if (parent !== undefined) into.resources.push({ name: parent, sensitive, from })
+  if (parent) into.resources.push({ name: parent, sensitive, from })
   into.resources.push({
     name,
     parent,
     uniqueId,
     unusable,
     uniformAccess,
+    isNeverPublic,
     planned: planned !== undefined,
     sensitive,
     from,
@@ -136,11 +153,11 @@ function readDenials(into: Declarations, instance: Instance, names: Names): void
 const PERMISSIONS_OF_API = new Map(
   Object.entries({
     sts: '*',
-    iamcredentials: 'iam.serviceAccounts.*',
-    sqladmin: 'cloudsql.*.*',
-    firestore: 'datastore.*.*',
-    bigtableadmin: 'bigtable.*.*',
-    bigquerystorage: 'bigquery.readsessions.*',
+    iamcredentials: 'iam.googleapis.com/serviceAccounts.*',
+    sqladmin: 'cloudsql.googleapis.com/*.*',
+    firestore: 'datastore.googleapis.com/*.*',
+    bigtableadmin: 'bigtable.googleapis.com/*.*',
+    bigquerystorage: 'bigquery.googleapis.com/readsessions.*',
   }),
 )
 
