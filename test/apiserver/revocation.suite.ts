@@ -115,6 +115,30 @@ await t.test('an owner can still stop their own account, and --undo lifts that t
   t.same(await entries(), [])
 })
 
+await t.test('--revocations is believed only if the daemons are seen to watch that ConfigMap', async (t) => {
+  for (const words of [['app/web'], ['app/*'], ['app/web', '--undo']]) {
+    t.match(await podmint('revoke', ...words, '--revocations=podmint/slip'), {
+      status: 2,
+      stdout: /^$/,
+      stderr: /podmint\/podmint-revocations, not podmint\/slip/,
+    })
+  }
+  t.equal((await api.attempt('GET', `${MAPS}/slip`)).status, 404)
+  t.match(await podmint('revoke', 'app/web', WATCH), { status: 0, stderr: /^$/ })
+  t.same(await entries(), ['app.web'])
+  t.match(await podmint('revoke', 'app/web', '--undo', WATCH), { status: 0 })
+
+  // The owner may not list DaemonSets.
+  const unchecked = { status: 1, stderr: /could not check that the daemons watch app\/mine/ }
+  const mine = (...words: string[]) => asOwner('revoke', ...words, '--revocations=app/mine')
+  t.match(await mine('app/web'), { ...unchecked, stdout: /Only its annotation/ })
+  t.ok((await api.request('GET', '/api/v1/namespaces/app/configmaps/mine')).data['app.web'])
+  t.match(await mine('app/web', '--undo'), { ...unchecked, stdout: /unless the cluster's administrator/ })
+  t.match(await mine('app/*'), { ...unchecked, stdout: /^app\/\* is not known to be revoked/ })
+  await mine('app/*', '--undo')
+  await untilStatuses('200,200', WEB, JOB)
+})
+
 await t.test("a namespace's revocation covers future accounts, and its undoing no other", async (t) => {
   await podmint('revoke', 'app/job')
   t.match(await podmint('revoke', 'app/*'), { status: 0 })

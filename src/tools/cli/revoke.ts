@@ -33,6 +33,8 @@ function describe(action: RevokeAction, report: RevokeReport): string {
   const stayValid = `Tokens that pods already hold stay valid for up to an hour, until ${tokensValidUntil}.`
   if (action === 'drop-tokens')
     return `Every node drops its cached tokens of ${serviceAccount}${revoked ? ', which is still revoked' : ''}.\n${stayValid}`
+  if (!revoked)
+    return `${serviceAccount} is not known to be revoked: only its present accounts are annotated.`
   return [
     `${serviceAccount} is revoked: podmint gives its pods no token until you run this again with --undo.`,
     ...(byAdministrator

@@ -31,13 +31,13 @@ export interface RevokeReport {
   readonly serviceAccount: string
   /** Whether it is revoked now, as far as this user can see. */
   readonly revoked: boolean
-  /** Whether the administrator's ConfigMap revokes it. Undefined if that was out of reach. */
+  /** Whether the administrator's ConfigMap revokes it. Undefined if that was out of reach, or may be another. */
   readonly byAdministrator: boolean | undefined
   /** When the last token that podmint has handed out expires, in RFC 3339. Not given after `undo`. */
   readonly tokensValidUntil?: string
   readonly atGoogle: readonly GoogleStep[]
   readonly warnings: readonly string[]
-  /** Whether all was done that this user has the right to do. */
+  /** Whether all was done that this user has the right to do, and in a ConfigMap that the daemons watch. */
   readonly complete: boolean
 }
 
@@ -99,9 +99,30 @@ interface Order {
 
 interface EntryOutcome {
   readonly installed: InstalledSite | undefined
-  /** As they are now. Undefined if they are out of reach or unreadable. */
+  /** As they are now. Undefined if they are out of reach, unreadable, or not known to be the daemons'. */
   readonly entries: Revocations | undefined
   readonly changed: boolean
+}
+
+/** Undefined if the daemons are not seen to watch `given`. It is then written all the same, unless it is a slip. */
+async function siteThatWatches(
+  api: KubeApi,
+  given: Named,
+  warnings: Warnings,
+): Promise<InstalledSite | undefined> {
+  const unchecked = warnings.of(`could not check that the daemons watch ${fullName(given)}`)
+  const installed = await readInstalledSite(api).catch(unchecked)
+  if (installed !== undefined) {
+    const watched = fullName(revocationsName(installed.installation))
+    if (watched === fullName(given)) return installed
+    const slip = `the daemons' revocations are in ${watched}, not ${fullName(given)}`
+    // A DaemonSet that may be a tenant's must not be able to stop a revocation.
+    if (installed.installation.isConfirmed)
+      throw new Failure('invalid', `--revocations: ${slip}; leave it out`)
+    unchecked(new Failure('invalid', `it seems that ${slip}`))
+  }
+  warnings.complete = false
+  return undefined
 }
 
 async function changeEntry(
@@ -115,7 +136,9 @@ async function changeEntry(
       error,
     )
   }
-  const installed = await readInstalledSite(api).catch(given ? () => undefined : doWithout)
+  const installed = await (given
+    ? siteThatWatches(api, given, warnings)
+    : readInstalledSite(api).catch(doWithout))
   const name = given ?? (installed && revocationsName(installed.installation))
   const configMap = name && (await getRevocations(api, name).catch(doWithout))
   if (name === undefined || configMap === undefined) return { installed, entries: undefined, changed: false }
@@ -125,7 +148,7 @@ async function changeEntry(
   const after = (await edit?.({ api, name, configMap, target, at, warn }).catch(doWithout)) ?? configMap
   const read = readRevocations(after)
   const entries = read instanceof Failure ? warnings.of('the daemons serve nobody')(read) : read
-  return { installed, entries, changed: after !== configMap }
+  return { installed, entries: installed && entries, changed: after !== configMap }
 }
 
 /** A namespace's revocation marks its accounts as `NS/*`, so that undoing it leaves other marks alone. */
@@ -177,7 +200,7 @@ async function markAccounts(order: Order, entries: Revocations | undefined): Pro
   return (await pLimit(PATCHES_AT_ONCE).map(accounts ?? [], mark)).flat()
 }
 
-/** `given` names the ConfigMap, if not the one that the installed daemons watch. */
+/** `given` names the ConfigMap, for where the installed daemons cannot be asked for it. */
 export async function revoke(
   api: KubeApi,
   clock: Clock,
