@@ -187,6 +187,24 @@ await t.test('a key that Google lacks is found before it signs, and a retired on
   t.match((await doctor(cluster)).steps['key-upload'], { status: 'warning', detail: 'no record' })
 })
 
+await t.test('the fix for a provider keeps --shared, or says that doctor cannot tell', async (t) => {
+  const cluster = fakeCluster(1)
+  cluster.probe = () => ({ problem: problem('sts-token-rejected') })
+  const fixWith = async (record: object) => {
+    cluster.objects.namespaces![0].metadata.annotations['podmint/uploaded-keys'] = JSON.stringify({
+      provider: `//iam.googleapis.com/${PROVIDER}`,
+      ...record,
+    })
+    return (await doctor(cluster)).steps.sts.fix
+  }
+  t.match(await fixWith({ shared: true }), /--provider-id=kube --shared$/)
+  t.match(await fixWith({ shared: false }), /--provider-id=kube$/)
+  for (const record of [{}, { shared: false, provider: 'another' }])
+    t.match(await fixWith(record), /--provider-id=kube +# add --shared if/)
+  cluster.forbidden = ['namespaces']
+  t.match(await fixWith({ shared: false }), '# add --shared if')
+})
+
 await t.test('a denied workload is a fault for as long as it is still denied', async (t) => {
   const cluster = withWeb()
   const refusal =

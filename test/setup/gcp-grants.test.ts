@@ -126,14 +126,16 @@ await t.test('no tenants admit nobody, and too many for Google are refused', asy
 
 await t.test('the keys are recorded after their upload, and only then', async (t) => {
   const cluster = await fakeIssuer(t)
-  const names = { pool: 'pool', providerId: 'kube', manifests: [] }
+  const names = { pool: 'pool', providerId: 'kube', manifests: [], shared: false }
   const record = {
     provider: '//iam.googleapis.com/projects/42/locations/global/workloadIdentityPools/pool/providers/kube',
     keyIds: [cluster.key.kid],
   }
   const { uid } = cluster.objects['/api/v1/namespaces/kube-system'].metadata
-  const patch = { metadata: { uid, annotations: { 'podmint/uploaded-keys': JSON.stringify(record) } } }
-  for (const form of ['gcloud', 'keysOnly']) {
+  for (const [form, shared] of [['gcloud', false], ['keysOnly']]) {
+    const patch = {
+      metadata: { uid, annotations: { 'podmint/uploaded-keys': JSON.stringify({ ...record, shared }) } },
+    }
     const { text } = await setup(cluster, { ...names, form })
     t.same((await runScript(t, text)).patch, patch, form)
     t.has(await runScript(t, text, { UPLOAD_STATUS: '1' }), { status: 1, patch: undefined })
@@ -146,4 +148,17 @@ await t.test('the keys are recorded after their upload, and only then', async (t
   t.same(JSON.parse(flag('update-oidc', 'jwks')!), { keys: [cluster.key] })
   t.equal(flag('update-oidc', 'attribute-mapping'), undefined)
   t.match((await setup(cluster, { ...names, keys: 'discover' })).text, '\\"keyIds\\":\\"discovered\\"')
+})
+
+await t.test('the record says whether the pool is shared, and an upload of keys keeps that', async (t) => {
+  const cluster = await fakeIssuer(t)
+  const recordAfter = async (options: object) => {
+    const { text } = await setup(cluster, { pool: 'pool', providerId: 'kube', manifests: [], ...options })
+    const { patch } = await runScript(t, text)
+    cluster.objects['/api/v1/namespaces/kube-system'] = patch
+    return JSON.parse(patch.metadata.annotations['podmint/uploaded-keys'])
+  }
+  t.equal((await recordAfter({ shared: true })).shared, true)
+  t.equal((await recordAfter({ form: 'keysOnly' })).shared, true)
+  t.equal((await recordAfter({ form: 'keysOnly', providerId: 'other' })).shared, undefined)
 })

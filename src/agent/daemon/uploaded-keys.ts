@@ -16,6 +16,8 @@ export interface UploadRecord {
   readonly provider: string
   /** `discovered` if Google fetches the keys from the issuer. */
   readonly keyIds: readonly string[] | 'discovered'
+  /** Whether the provider has the mapping of --shared. Absent if that is not known. */
+  readonly shared?: boolean | undefined
 }
 
 export interface KeyComparison {
@@ -26,11 +28,15 @@ export interface KeyComparison {
   readonly notUploaded: readonly string[]
 }
 
-function recordedKeyIds({ metadata }: V1Namespace, provider: string): KeyComparison['uploaded'] {
+export function recordFor({ metadata }: V1Namespace, provider: string): Record<string, unknown> | undefined {
   const record = parseJsonObject(metadata?.annotations?.[UPLOADED_KEYS_ANNOTATION] ?? '')
-  if (record?.provider !== provider) return undefined
-  if (record.keyIds === 'discovered') return record.keyIds
-  return Array.isArray(record.keyIds) ? record.keyIds.map(String) : undefined
+  return record?.provider === provider ? record : undefined
+}
+
+function recordedKeyIds(kubeSystem: V1Namespace, provider: string): KeyComparison['uploaded'] {
+  const keyIds = recordFor(kubeSystem, provider)?.keyIds
+  if (keyIds === 'discovered') return keyIds
+  return Array.isArray(keyIds) ? keyIds.map(String) : undefined
 }
 
 export async function compareKeys(api: KubeApi, provider: string): Promise<KeyComparison> {

@@ -1,7 +1,9 @@
 // The commands that doctor prints as fixes.
-import type { V1Container, V1DaemonSet, V1ObjectMeta, V1Pod } from '@kubernetes/client-node'
+import type { V1Container, V1DaemonSet, V1Namespace, V1ObjectMeta, V1Pod } from '@kubernetes/client-node'
 import { shellWord } from '../../base/core/shell-word.ts'
+import type { KubeApi } from '../../base/kube/api.ts'
 import { flagValue } from '../common/installation.ts'
+import { recordedSharing } from '../common/recorded-sharing.ts'
 
 export function kubectl(
   { namespace = 'default' }: Pick<V1ObjectMeta, 'namespace'>,
@@ -29,12 +31,25 @@ export function restoreRbac(daemon: V1Pod): string {
 }
 
 /** `podmint setup gcp` for the daemon's provider. Undefined for GKE's and fleets' pools, which Google manages. */
-export function setupGcp(daemon: V1Container | undefined): string | undefined {
+function setupGcp(daemon: V1Container | undefined): string | undefined {
   const [, number, pool, id] =
     /projects\/(\d+)\/.*Pools\/([\w-]+)\/providers\/([\w-]+)$/.exec(flagValue(daemon, 'provider') ?? '') ?? []
   if (id === undefined) return undefined
   const project = shellWord(flagValue(daemon, 'project-id') ?? '')
   return `podmint setup gcp --project-id=${project} --project-number=${number} --pool=${pool} --provider-id=${id}`
+}
+
+/** Without --shared, the script would take from a shared pool's provider the attributes that its bindings name. */
+export async function restoreProvider(
+  api: KubeApi,
+  daemon: V1Container | undefined,
+): Promise<string | undefined> {
+  const setup = setupGcp(daemon)
+  if (setup === undefined) return undefined
+  const kubeSystem = await api.request<V1Namespace>('/api/v1/namespaces/kube-system')
+  const shared = recordedSharing(kubeSystem, flagValue(daemon, 'provider') ?? '')
+  if (shared === undefined) return `${setup}  # add --shared if the provider was made with it`
+  return shared ? `${setup} --shared` : setup
 }
 
 export function uploadKeys(daemon: V1Container | undefined): string | undefined {

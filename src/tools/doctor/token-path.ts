@@ -3,8 +3,9 @@ import type { V1Pod } from '@kubernetes/client-node'
 import type { CanaryReport, Problem } from '../../agent/canary/canary.ts'
 import { shellWord } from '../../base/core/shell-word.ts'
 import { METADATA_NAME } from '../../base/google/metadata-name.ts'
+import type { KubeApi } from '../../base/kube/api.ts'
 import { type CheckResult, type Step, broken, ok, skipped } from './check-result.ts'
-import { logOf, restoreRbac, setupGcp, uploadKeys } from './fixes.ts'
+import { logOf, restoreProvider, restoreRbac, uploadKeys } from './fixes.ts'
 import { metadataAddresses } from './probe-pod.ts'
 
 /** In the order of a request, each with what it means to have passed it. */
@@ -38,8 +39,14 @@ const stepOf = (code = ''): PathStep => STEP_OF_CODE.find(([pattern]) => pattern
 export const isIntended = (code: string | undefined): boolean => stepOf(code) === 'tenant'
 
 /** doctor knows the release and its provider, so it can often give a command where the daemon can only give advice. */
-function fixFor({ code, fix }: Problem, daemon: V1Pod, subject: V1Pod | undefined): string {
+async function fixFor(
+  api: KubeApi,
+  { code, fix }: Problem,
+  daemon: V1Pod,
+  subject: V1Pod | undefined,
+): Promise<string> {
   const settings = daemon.spec?.containers[0]
+  const setup = await restoreProvider(api, settings)
   const commands: Record<string, string | undefined> = {
     revoked: `podmint revoke ${subject?.metadata?.namespace}/${subject?.spec?.serviceAccountName} --undo`,
     'token-request-forbidden': restoreRbac(daemon),
@@ -47,8 +54,8 @@ function fixFor({ code, fix }: Problem, daemon: V1Pod, subject: V1Pod | undefine
     'token-request-policy':
       "make the daemon's settings and the chart's admission policy agree: finish the upgrade, or helm rollback",
     'sts-key-unknown': uploadKeys(settings),
-    'sts-provider-unknown': setupGcp(settings),
-    'sts-token-rejected': setupGcp(settings),
+    'sts-provider-unknown': setup,
+    'sts-token-rejected': setup,
   }
   return commands[code] ?? fix ?? logOf(daemon)
 }
@@ -69,7 +76,12 @@ function checkName({ name, address }: CanaryReport, daemon: V1Pod, subject: V1Po
 }
 
 /** `subject` is the pod that the probe stood in for. Without one, the report is of the daemon's own exchange. */
-export function judge(report: CanaryReport, daemon: V1Pod, subject?: V1Pod): Map<Step, CheckResult> {
+export async function judge(
+  api: KubeApi,
+  report: CanaryReport,
+  daemon: V1Pod,
+  subject?: V1Pod,
+): Promise<Map<Step, CheckResult>> {
   const results = new Map<Step, CheckResult>(PATH.map((step) => [step, ok(PASSED[step])]))
   if (subject === undefined)
     for (const step of ['tenant', 'impersonation'] as const) results.set(step, skipped('only with --pod'))
@@ -85,7 +97,7 @@ export function judge(report: CanaryReport, daemon: V1Pod, subject?: V1Pod): Map
     results.set(stepOf(problem.code), {
       status,
       detail: problem.cause,
-      fix: fixFor(problem, daemon, subject),
+      fix: await fixFor(api, problem, daemon, subject),
     })
   }
   return results.set('dns', checkName(report, daemon, subject))

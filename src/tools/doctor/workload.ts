@@ -38,7 +38,7 @@ async function probe({ api, clock }: Examiner, daemon: V1Pod, subject?: V1Pod): 
   const startedAt = clock.now()
   const labels = labelsThatMatter(policies, subject ?? {})
   const report = await runProbe(api, clock, { daemon, subject, labels })
-  const results = judge(report, daemon, subject)
+  const results = await judge(api, report, daemon, subject)
   const { problem, address } = report
   // If the policies could not be listed, the probe lacked the labels that they select on, and proves nothing of them.
   if (!Array.isArray(listed)) results.set('network-policy', listed)

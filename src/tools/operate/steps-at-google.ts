@@ -20,7 +20,7 @@ interface Members {
 }
 
 /**
- * Every member that can stand for the account. The cluster does not record whether `setup gcp` was given
+ * Every member that can stand for the account. The cluster may not record whether `setup gcp` was given
  * --shared, so an ordinary pool has the members of both mappings.
  */
 function membersOf(provider: Provider, account: Named, uid: string | undefined): Members {

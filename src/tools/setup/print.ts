@@ -1,6 +1,7 @@
 import type { V1Container, V1Namespace } from '@kubernetes/client-node'
 import { Failure } from '../../base/core/failure.ts'
 import { installedTenants } from '../common/installed-tenants.ts'
+import { recordedSharing } from '../common/recorded-sharing.ts'
 import { readTenants } from '../../server/identity/tenants-file.ts'
 import type { Tenant } from '../../server/identity/tenants.ts'
 import type { KubeApi, KubeReply } from '../../base/kube/api.ts'
@@ -10,7 +11,7 @@ import { type ManifestOptions, readManifests } from '../manifests/manifests.ts'
 import { type ClusterChoice, withUserApi } from '../../base/kube/user-api.ts'
 import { gcloudScript, keysOnlyScript } from './gcloud-script.ts'
 import { terraform } from './terraform.ts'
-import { type TrustRequest, planTrust } from './trust-plan.ts'
+import { type TrustRequest, planTrust, providerName } from './trust-plan.ts'
 
 const FORMS = { gcloud: gcloudScript, keysOnly: keysOnlyScript, terraform }
 
@@ -83,15 +84,21 @@ export function googleSetup(options: GcpOptions): Promise<GoogleSetup> {
     const cluster = await readIssuerKeys(api)
     const kubeSystem = await api.request<V1Namespace>('/api/v1/namespaces/kube-system')
     const installed = form === 'keysOnly' ? {} : await readInstalled(api, givenTenants === undefined, notes)
+    const pool = options.pool ?? clusterId(kubeSystem)
+    const providerId = options.providerId ?? clusterId(kubeSystem)
     const plan = planTrust({
       site: {
         ...site,
         clusterName: site.clusterName ?? flagValue(installed.daemon, 'cluster-name'),
         clusterLocation: site.clusterLocation ?? flagValue(installed.daemon, 'cluster-location'),
       },
-      pool: options.pool ?? clusterId(kubeSystem),
-      providerId: options.providerId ?? clusterId(kubeSystem),
-      shared,
+      pool,
+      providerId,
+      // An upload of keys leaves the provider's mapping as it is, and so the record of it too.
+      shared:
+        form === 'keysOnly'
+          ? recordedSharing(kubeSystem, providerName(site.projectNumber, pool, providerId))
+          : shared,
       keys,
       cluster,
       clusterUid: kubeSystem.ok ? kubeSystem.body.metadata?.uid : undefined,

@@ -25,8 +25,8 @@ export interface TrustRequest {
   readonly site: SetupSite
   readonly pool: string
   readonly providerId: string
-  /** Other clusters may be in the pool too. */
-  readonly shared: boolean
+  /** Other clusters may be in the pool too. An upload of keys alone may not know. */
+  readonly shared: boolean | undefined
   readonly keys: 'auto' | 'upload' | 'discover'
   readonly cluster: IssuerKeys
   /** That of the namespace kube-system, if it could be read. */
@@ -162,9 +162,12 @@ function summaryOf(request: TrustRequest, { bindings, leftOut }: BindingPlan): s
   ]
 }
 
+export const providerName = (projectNumber: string, pool: string, providerId: string): string =>
+  `projects/${projectNumber}/locations/global/workloadIdentityPools/${pool}/providers/${providerId}`
+
 export function planTrust(request: TrustRequest): TrustPlan {
   const { site, pool, providerId, shared, keys, cluster, accounts, tenants, fromGke } = request
-  const name = `projects/${site.projectNumber}/locations/global/workloadIdentityPools/${pool}/providers/${providerId}`
+  const name = providerName(site.projectNumber, pool, providerId)
   const provider = parseProvider(name)
   const member = (account: Named): string => memberOf(request, provider, account)
   const issuer = checkedIssuer(cluster.issuer)
@@ -192,7 +195,7 @@ export function planTrust(request: TrustRequest): TrustPlan {
     unvouched: isVouched ? [] : bindingPlan.bindings,
     helmValues,
     gkePool: fromGke && fixedPool(fromGke),
-    recordKeys: recordCommand(request, { provider: provider.audience, keyIds }),
+    recordKeys: recordCommand(request, { provider: provider.audience, keyIds, shared }),
     summary: summaryOf(request, bindingPlan),
     preface: [
       `Makes the Google project ${site.projectId} trust the ServiceAccounts of the cluster ${site.clusterName ?? issuer}.`,
