@@ -23,6 +23,7 @@ export function daemon(
     metadata: { namespace: 'podmint', name, labels: labels('daemon') },
     spec: {
       nodeName: node,
+      hostNetwork: true,
       containers: [{ name: 'podmint', args: [...ARGS, ...args] }, { name: 'boot-guard' }],
     },
     status: { conditions: [{ type: 'Ready', status: ready ? 'True' : 'False' }], ...status },

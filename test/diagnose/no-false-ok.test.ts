@@ -363,3 +363,25 @@ await t.test("doctor runs no image from a DaemonSet that a tenant has labelled a
   await t.rejects(doctor(cluster, { pod: WEB }), /a-tenant\/mine/, 'nor where podmint is not installed')
   t.same(cluster.probes, [])
 })
+
+await t.test('a DaemonSet that may be a look-alike is unknown, and the other steps still run', async (t) => {
+  const cluster = withWeb()
+  cluster.forbidden = ['clusterrolebindings']
+  const { faults, steps } = await doctor(cluster, { pod: WEB })
+  t.same(faults, ['unknown daemonset'])
+  t.match(steps.daemonset.detail, /^ready on node node1; .*ClusterRoleBinding podmint.*podmint\/podmint/)
+  t.match(steps.sts, { status: 'ok' })
+
+  // An ordinary tenant's pods are not let on the host's network.
+  cluster.probes.length = 0
+  cluster.objects.pods![0].spec.hostNetwork = false
+  t.match((await doctor(cluster, { pod: WEB })).steps.daemonset, {
+    status: 'broken',
+    detail: 'ClusterRoleBinding',
+  })
+  t.same(cluster.probes, [], "its image is not run under the pod's ServiceAccount")
+
+  cluster.objects.pods!.at(-1).spec.containers[0].volumeMounts = [{ name: 'podmint-federation' }]
+  cluster.objects.pods!.at(-1).metadata.annotations = { 'podmint/federation': '{}' }
+  t.match((await doctor(cluster, { pod: WEB })).steps, { federation: {}, daemonset: { status: 'unknown' } })
+})

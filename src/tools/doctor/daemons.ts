@@ -81,6 +81,22 @@ export const NOT_INSTALLED = broken(
   'helm install podmint charts/podmint -n podmint --create-namespace',
 )
 
+/** Adds that the DaemonSet may not be podmint's, if this user cannot tell. */
+export function unlessLookAlike(
+  { isConfirmed, namespace, daemonSet }: Installation,
+  result: CheckResult,
+): CheckResult {
+  if (isConfirmed) return result
+  const doubt =
+    `you may not get the ClusterRoleBinding podmint, so doctor cannot tell ${namespace}/${daemonSet.metadata?.name} ` +
+    "from a tenant's look-alike. The other steps assume that it is podmint's"
+  return {
+    ...result,
+    status: result.status === 'broken' ? 'broken' : 'unknown',
+    detail: `${result.detail}; ${doubt}`,
+  }
+}
+
 /** `daemons` are those of `node` if it is given, else all. */
 export async function checkDaemons(
   api: UserApi,

@@ -17,7 +17,15 @@ import {
   skipped,
   unknown,
 } from './check-result.ts'
-import { NOT_INSTALLED, checkCoverage, checkDaemons, listPods, nodeOf, servingDaemons } from './daemons.ts'
+import {
+  NOT_INSTALLED,
+  checkCoverage,
+  checkDaemons,
+  listPods,
+  nodeOf,
+  servingDaemons,
+  unlessLookAlike,
+} from './daemons.ts'
 import { checkBootGuard } from './daemon-log.ts'
 import { checkDenials } from './denials.ts'
 import { checkDrops } from './drops.ts'
@@ -80,10 +88,13 @@ async function diagnoseInstalled(
     report({ step, ...(await work.catch(unknown)) })
 
   const node = subject?.spec?.nodeName ?? options.node
-  const daemons = await listPods(api, installation, 'daemon', node)
+  // Probes run a daemon's image under other pods' ServiceAccounts. A tenant can copy the labels, but
+  // one that is let on the host's network can get at the node's other pods already.
+  const daemons = (await listPods(api, installation, 'daemon', node)).filter(({ spec }) => spec?.hostNetwork)
   const serving = servingDaemons(daemons)
   const daemonOn = new Map(serving.map((daemon) => [nodeOf(daemon), daemon]))
-  await check('daemonset', checkDaemons(api, installation, daemons, node))
+  const readiness = await checkDaemons(api, installation, daemons, node).catch(unknown)
+  report({ step: 'daemonset', ...unlessLookAlike(installation, readiness) })
   await check('mode', checkMode(api, installation, serving))
   await check('admission', checkAdmission(api, installation))
   if (subject === undefined && node === undefined)
@@ -121,6 +132,8 @@ export async function diagnose(options: DoctorOptions): Promise<void> {
   const installation = await findInstallation(api)
 
   if (subject !== undefined && isFederated(subject)) {
+    if (installation?.isConfirmed === false)
+      report({ step: 'daemonset', ...unlessLookAlike(installation, skipped('it names the provider')) })
     for (const result of await examineFederatedPod(api, subject, containerOf(installation?.daemonSet)))
       report(result)
     if (installation)
