@@ -143,11 +143,7 @@ async function serveProbesAndMetrics(daemon: Daemon, heldTokens: () => HeldToken
 function readCniCache({ options, log, onStop }: Daemon): CniCache {
   const witness = new CniCache({ folder: options.cniCache, clock, log })
   onStop(() => witness.close())
-  const restart = (mount: string): void => {
-    log.error({ mount }, "the node's CNI cache was replaced; ending, so that the kubelet mounts the new one")
-    process.kill(process.pid, 'SIGTERM')
-  }
-  if (options.intercepts) onStop(watchMounts(witness.folders, clock, restart))
+  if (options.intercepts) onStop(watchMounts(witness.folders, clock, log))
   return witness
 }
 

@@ -3,6 +3,7 @@
 import { readFileSync } from 'node:fs'
 import { resolve } from 'node:path'
 import { type Cancel, type Clock, SECOND } from '../../base/core/clock.ts'
+import type { Log } from '../../base/core/telemetry.ts'
 
 const POLL_MS = 2 * SECOND
 
@@ -17,12 +18,8 @@ function readMounts(): Map<string, { point: string; source: string }> {
   )
 }
 
-/** Calls `onReplaced` once, with the mount point, when a mount that holds one of the folders has lost its source. */
-export function watchMounts(
-  folders: readonly string[],
-  clock: Clock,
-  onReplaced: (point: string) => void,
-): Cancel {
+/** Sends this process SIGTERM when a mount that holds one of the folders has lost its source. */
+export function watchMounts(folders: readonly string[], clock: Clock, log: Log): Cancel {
   const atStart = [...readMounts()].filter(
     ([, { point }]) =>
       point.length > 1 && folders.some((folder) => `${resolve(folder)}/`.startsWith(`${point}/`)),
@@ -31,8 +28,12 @@ export function watchMounts(
   const check = (): void => {
     const now = readMounts()
     const [, replaced] = atStart.find(([id, { source }]) => (now.get(id)?.source ?? source) !== source) ?? []
-    if (replaced) onReplaced(replaced.point)
-    else cancel = clock.after(POLL_MS, check)
+    if (!replaced) return void (cancel = clock.after(POLL_MS, check))
+    log.error(
+      { mount: replaced.point },
+      "the node's folder was replaced; ending, so that the kubelet mounts the new one",
+    )
+    process.kill(process.pid, 'SIGTERM')
   }
   if (atStart.length > 0) check()
   return () => cancel()

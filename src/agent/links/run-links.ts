@@ -58,10 +58,7 @@ export async function runLinks(options: LinksOptions): Promise<void> {
   const redirects = usableRedirects(options.metadataAddress).filter((redirect) => redirect !== undefined)
   const linker = new Linker({ redirects, openshift: options.openshift, clock, log })
   const cache = new CniCache({ folder: options.cniCache, clock, log })
-  watchMounts([...cache.folders, NAMESPACES_FOLDER], clock, (mount) => {
-    log.error({ mount }, "the node's folder was replaced; ending, so that the kubelet mounts the new one")
-    process.kill(process.pid, 'SIGTERM')
-  })
+  watchMounts([...cache.folders, NAMESPACES_FOLDER], clock, log)
   let changed = new AbortController()
   cache.onChange(() => changed.abort())
   log.info({ file: UNLINKED_PODS_FILE }, 'waiting for a daemon with --pod-links to serve this node')
