@@ -174,6 +174,7 @@ function followNodeAndPods(daemon: Daemon, witness: CniCache): ClusterView {
 function keepCheckingExchanges(daemon: Daemon, { provider, upstreams }: GoogleSide): OwnExchange | undefined {
   const { podClient, ownPod, log, metrics, onStop } = daemon
   if (ownPod === undefined) return undefined
+  // Not the server's client: on a busy node its open connections would hide that no new one can be made.
   const http = new HttpClient()
   onStop(() => http.close())
   const exchanger = new GoogleExchanger({ ...upstreams, provider, http, clock })
@@ -268,9 +269,9 @@ async function intercept(daemon: Daemon, parts: Parts): Promise<Interception> {
 }
 
 async function proveBeforeTakeover(daemon: Daemon, parts: Parts, signal: AbortSignal): Promise<void> {
-  const { options, client, ownPod, log } = daemon
+  const { options, client, log } = daemon
   const { cluster, ownExchange, server } = parts
-  if (options.forceTakeover || ownPod === undefined || ownExchange === undefined) {
+  if (options.forceTakeover || ownExchange === undefined) {
     const reason = options.forceTakeover ? '--force-takeover' : 'the daemon does not run in a pod'
     return log.warn({ reason }, 'taking over without proof that exchanges work')
   }
@@ -282,7 +283,7 @@ async function proveBeforeTakeover(daemon: Daemon, parts: Parts, signal: AbortSi
       workloads: () => cluster.directory.workloads(),
       heldByOldDaemon: () => askWhatIsHeld(options.adminListen),
       prefetch: (workload, wants) => server.cache.prefetch(workload, wants),
-      explain: (failure) => writeEvent(ownPod.pod, failure),
+      explain: (failure) => writeEvent(ownExchange.pod, failure),
       clock,
       log,
     },

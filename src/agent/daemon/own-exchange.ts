@@ -3,7 +3,7 @@ import { type Cancel, type Clock, MINUTE, SECOND, backoffMs } from '../../base/c
 import { Failure, messageOf } from '../../base/core/failure.ts'
 import type { Log, Metrics } from '../../base/core/telemetry.ts'
 import type { TokenSource } from '../../base/core/tokens.ts'
-import type { Workload } from '../../base/core/workload.ts'
+import type { Pod, Workload } from '../../base/core/workload.ts'
 import { DEFAULT_WANT } from '../../base/google/scopes.ts'
 
 export interface OwnExchangeOptions {
@@ -22,6 +22,7 @@ const REUSE_MS = 5 * SECOND
 const DEADLINE_MS = 10 * SECOND
 
 export class OwnExchange {
+  readonly pod: Pod
   readonly #options: OwnExchangeOptions
   readonly #outcomes: Record<'worked' | 'denied' | 'unavailable', number>
   readonly #closed = new AbortController()
@@ -32,6 +33,7 @@ export class OwnExchange {
   #cancelTimer: Cancel = () => {}
 
   constructor(options: OwnExchangeOptions) {
+    this.pod = options.ownPod.pod
     this.#options = options
     this.#outcomes = options.metrics.tally(
       'podmint_own_exchanges_total',
