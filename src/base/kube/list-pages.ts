@@ -29,10 +29,3 @@ export async function listAll<T>(...args: Parameters<typeof listPaged>): Promise
   for await (const item of listPaged<T>(...args)) all.push(item)
   return all
 }
-
-/** The path of a kind of the core API, in one namespace or else in all. */
-export function corePath(kind: string, namespace: string | undefined): string {
-  return namespace === undefined
-    ? `/api/v1/${kind}`
-    : `/api/v1/namespaces/${encodeURIComponent(namespace)}/${kind}`
-}

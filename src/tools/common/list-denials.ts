@@ -3,7 +3,8 @@ import { CODE_ANNOTATION, DENIAL_REASON } from '../../agent/daemon/denial-events
 import { quotable } from '../../base/core/failure.ts'
 import type { Named } from '../../base/core/workload.ts'
 import type { KubeApi } from '../../base/kube/api.ts'
-import { corePath, listPaged } from '../../base/kube/list-pages.ts'
+import { listPaged } from '../../base/kube/list-pages.ts'
+import { corePath } from './core-path.ts'
 
 export interface Denial {
   readonly pod: Named

@@ -4,7 +4,7 @@ import { Failure, messageOf, quotable } from '../../base/core/failure.ts'
 import { type Named, fullName } from '../../base/core/workload.ts'
 import { type KubeApi, kubePath } from '../../base/kube/api.ts'
 import { refusalOf } from '../../base/kube/client.ts'
-import { corePath } from '../../base/kube/list-pages.ts'
+import { corePath } from '../common/core-path.ts'
 import {
   EVERY_ACCOUNT,
   VERSION,

@@ -8,7 +8,8 @@ import { type Named, fullName } from '../../base/core/workload.ts'
 import { REVOKED, TOKENS_DROPPED } from '../../base/kube/annotations.ts'
 import { type KubeApi, kubePath } from '../../base/kube/api.ts'
 import { refusalOf } from '../../base/kube/client.ts'
-import { corePath, listAll } from '../../base/kube/list-pages.ts'
+import { listAll } from '../../base/kube/list-pages.ts'
+import { corePath } from '../common/core-path.ts'
 import {
   EVERY_ACCOUNT,
   type Revocations,
