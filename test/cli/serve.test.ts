@@ -90,6 +90,18 @@ await t.test(
   },
 )
 
+await t.test('a daemon that does not intercept serves pods before it has read its Node', async (t) => {
+  const api = await startFakeApi(t)
+  api.account('app/web')
+  api.pod('app/web', 'web', '127.0.0.1')
+  Object.assign(api, { failWith: 503, failUnder: '/api/v1/nodes' })
+  const daemon = spawnPodmint(serveArgs(api))
+  t.teardown(() => daemon.stop('SIGKILL'))
+  const { listen, adminListen } = await daemon.logged('listening')
+  await until('a token', async () => (await get(`http://${listen}`, TOKEN_PATH)).status === 200)
+  t.equal((await get(`http://${adminListen}`, '/readyz')).status, 503)
+})
+
 await t.test(
   'liveness answers with the cap full and the STS hanging, and SIGTERM lets the request end',
   async (t) => {

@@ -109,7 +109,8 @@ export async function startFakeApi(
     api.requests.push({ method: request.method, url: decodeURIComponent(request.url), body })
     const send = (status: number, reply: object) => response.writeHead(status).end(JSON.stringify(reply))
     if (request.headers.authorization !== `Bearer ${api.token}`) return send(401, { message: 'Unauthorized' })
-    if (api.failWith) return send(api.failWith, { message: 'failing on purpose' })
+    if (api.failWith && url.pathname.startsWith(api.failUnder))
+      return send(api.failWith, { message: 'failing on purpose' })
     if (url.pathname === '/.well-known/openid-configuration') return send(200, { issuer: ISSUER })
     if (url.pathname === '/openid/v1/jwks') return send(200, { keys: [jwk] })
     if (url.pathname === '/api/v1/namespaces/kube-system')
@@ -131,6 +132,8 @@ export async function startFakeApi(
     requests: [] as { method: string; url: string; body: any }[],
     /** Answers every new request with this status. */
     failWith: 0,
+    /** Only paths that start with this fail. */
+    failUnder: '/',
     /** Open watches hear nothing. */
     muted: false,
     sockets,

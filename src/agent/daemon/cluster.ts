@@ -141,12 +141,11 @@ export function followCluster(options: ClusterOptions): ClusterView {
     while (directory.blocked) await untilTrue(() => !directory.blocked, directory, clock, HOUR)
   }
 
+  const nodeAndPods = options.checkNode ? [followNode().then(followPods)] : [followNode(), followPods()]
   return {
     directory,
     ownNode,
-    synced: Promise.all([followRestrictions(), followNode().then(followPods), readClusterUid()]).then(
-      () => {},
-    ),
+    synced: Promise.all([followRestrictions(), ...nodeAndPods, readClusterUid()]).then(() => {}),
     fault: () => faults.map((fault) => fault()).find(Boolean),
     close() {
       closed.abort()
