@@ -23,6 +23,7 @@ const GOOGLE = [
   '--set=stsUrl=http://127.0.0.1:9893,iamCredentialsUrl=http://127.0.0.1:9893',
 ]
 const RELEASE = ['podmint', CHART, '--namespace=podmint', ...SANDBOX_VALUES, '--set=dns.mode=none']
+const EMAIL = '/computeMetadata/v1/instance/service-accounts/default/email'
 const IMPATIENT = '--set=canary.timeoutSeconds=1'
 
 const RELAY = `
@@ -110,6 +111,25 @@ await t.test('an upgrade with a mistyped provider is rolled back, and no pod not
   t.match(await whyNotTakingOver(), 'invalid_target')
   await eventually('the old daemon alone', async () => String(await daemons()) === old)
   t.equal(await askFrom(cluster, 'web', { path: '/podmint/v1/check' }), 'ok')
+})
+
+await t.test('an upgrade with a wrong iamCredentialsUrl leaves a linked pod to the old daemon', async (t) => {
+  const [old] = await daemons()
+  const link = 'iam.gke.io/gcp-service-account'
+  const check = () => askFrom(cluster, 'web', { path: '/podmint/v1/check' })
+  await cluster.kubectl('annotate', 'serviceaccount/web', `${link}=web@my-project.iam.gserviceaccount.com`)
+  await eventually('the link', async () =>
+    (await askFrom(cluster, 'web', { path: EMAIL })).startsWith('web@'),
+  )
+  t.equal(await check(), 'ok')
+
+  t.match(await upgrade('--set=iamCredentialsUrl=http://127.0.0.1:1', IMPATIENT), { status: 1 })
+  await eventually('the reason', async () => /IAM Credentials.*127.0.0.1:1\b/.test(await whyNotTakingOver()))
+  t.equal(await check(), 'ok')
+  await cluster.helm('rollback', 'podmint', '--namespace=podmint', '--no-hooks')
+  await eventually('the old daemon alone', async () => String(await daemons()) === old)
+  await cluster.kubectl('annotate', 'serviceaccount/web', `${link}-`)
+  await eventually('its own token', async () => (await askFrom(cluster, 'web')) === 'default/web')
 })
 
 await t.test('a rollout waits while STS is down, and loses nothing while it is slow', async (t) => {

@@ -3,7 +3,9 @@ import { join } from 'node:path'
 import { UnsecuredJWT } from 'jose'
 import t from 'tap'
 import { checkDaemon, checkPodToken } from '../../src/agent/canary/canary.ts'
-import { askWhatIsHeld } from '../../src/agent/daemon/succession.ts'
+import { askWhatIsHeld, checkIamCredentials } from '../../src/agent/daemon/succession.ts'
+import { systemClock } from '../../src/base/core/clock.ts'
+import { parseProvider } from '../../src/base/google/provider.ts'
 import { accessWant } from '../../src/base/core/tokens.ts'
 import { serveArgs, startFakeApi } from '../support/fake-api.ts'
 import { TOKEN_PATH, get, serve } from '../support/http.ts'
@@ -82,6 +84,27 @@ void t.test('a daemon tells a successor on its node which tokens it holds, and t
   })
   t.equal((await get(`http://${daemon.admin}`, '/held-tokens', { from: '127.0.0.7' })).status, 404)
 })
+
+void t.test(
+  "a successor tells IAM Credentials from another server by Google's form of refusal",
+  async (t) => {
+    const provider = parseProvider(PROVIDER.split('=')[1])
+    const check = async (status: number, body: string) => {
+      const iamCredentialsUrl = await serve(t, (request, response) =>
+        status === 0 ? request.socket.destroy() : response.writeHead(status).end(body),
+      )
+      const account = { namespace: 'app', name: 'web' }
+      return checkIamCredentials(
+        { iamCredentialsUrl, provider, clock: systemClock },
+        account,
+        'web@demo.test',
+      )
+    }
+    t.equal(await check(401, '{"error": {"status": "UNAUTHENTICATED"}}'), undefined)
+    for (const status of [404, 200, 0])
+      t.match(await check(status, '<html>'), { code: 'impersonation-unavailable' })
+  },
+)
 
 void t.test('a wrong provider fails it, with the cause and the fix', async (t) => {
   const daemon = await start(t, 'podmint/podmint-canary', 400, { error: 'invalid_target' })

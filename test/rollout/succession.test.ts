@@ -8,6 +8,7 @@ import { FakeClock } from '../support/fake-clock.ts'
 import { recordingLog, sample } from '../support/telemetry.ts'
 
 const OUTAGE = new Failure('unavailable', 'STS is down')
+const NO_IAM = new Failure('unavailable', 'no answer from IAM Credentials')
 
 function start() {
   const [clock, metrics, log] = [new FakeClock(), new PrometheusMetrics(), recordingLog()]
@@ -22,13 +23,18 @@ function start() {
 
   /** A successor on a node with these pods. `prefetch` stands for the broker. */
   function succeed(pods: string[], prefetch: (pod: string) => Failure | undefined) {
-    const state = { fit: false }
+    const state = { fit: false, held: undefined as any, iamAnswers: true, explained: [] as Failure[] }
+    const workload = (name: string) => ({
+      name,
+      account: { link: name === 'linked' ? { googleAccount: 'a@b' } : {} },
+    })
     const options = {
       checkExchange: () => own.check(),
-      workloads: () => new Map(pods.map((pod) => [pod, pod as any])),
-      prefetch: async (pod: any) => prefetch(pod),
-      heldByOldDaemon: async () => undefined,
-      explain() {},
+      workloads: () => new Map(pods.map((pod) => [pod, workload(pod) as any])),
+      prefetch: async ({ name }: any) => prefetch(name),
+      heldByOldDaemon: async () => state.held,
+      checkIamCredentials: async () => (state.iamAnswers ? undefined : NO_IAM),
+      explain: (failure: Failure) => state.explained.push(failure),
       clock,
       log,
     }
@@ -87,3 +93,24 @@ await t.test('an outage that begins after the proof keeps the old daemon too', a
   await clock.advance(HOUR)
   t.notOk(state.fit)
 })
+
+await t.test(
+  'a successor that cannot reach IAM Credentials waits while the old daemon serves a linked pod',
+  async (t) => {
+    const { clock, succeed } = start()
+    const [mended, expired] = [0, 1].map(() =>
+      Object.assign(
+        succeed(['plain', 'linked'], () => OUTAGE),
+        { iamAnswers: false, held: { plain: [{}], linked: [{}] } },
+      ),
+    )
+    await clock.advance(HOUR)
+    t.same([mended.fit, expired.fit, mended.explained[0]], [false, false, NO_IAM])
+
+    mended.iamAnswers = true
+    expired.held.linked = []
+    await clock.advance(2 * MINUTE)
+    t.ok(mended.fit, "a fault of the pod's own, such as a spent quota, does not hold it up")
+    t.ok(expired.fit, 'nor does a link that the old daemon cannot serve, as where only STS may be reached')
+  },
+)

@@ -40,7 +40,7 @@ import { ownPodOf } from './own-pod.ts'
 import { publishUnlinkedPods } from './pod-links.ts'
 import { Readiness } from './readiness.ts'
 import { statusReporter } from './status.ts'
-import { askWhatIsHeld, proveFitToServe } from './succession.ts'
+import { askWhatIsHeld, checkIamCredentials, proveFitToServe } from './succession.ts'
 import { watchUploadedKeys } from './uploaded-keys.ts'
 
 // The kubelet renews the daemon's token only when it is old, and not when its signing key is withdrawn.
@@ -270,7 +270,7 @@ async function intercept(daemon: Daemon, parts: Parts): Promise<Interception> {
 
 async function proveBeforeTakeover(daemon: Daemon, parts: Parts, signal: AbortSignal): Promise<void> {
   const { options, client, log } = daemon
-  const { cluster, ownExchange, server } = parts
+  const { google, cluster, ownExchange, server } = parts
   if (options.forceTakeover || ownExchange === undefined) {
     const reason = options.forceTakeover ? '--force-takeover' : 'the daemon does not run in a pod'
     return log.warn({ reason }, 'taking over without proof that exchanges work')
@@ -280,6 +280,8 @@ async function proveBeforeTakeover(daemon: Daemon, parts: Parts, signal: AbortSi
   await proveFitToServe(
     {
       checkExchange: () => ownExchange.check(),
+      checkIamCredentials: (...link) =>
+        checkIamCredentials({ ...google.upstreams, provider: google.provider, clock }, ...link),
       workloads: () => cluster.directory.workloads(),
       heldByOldDaemon: () => askWhatIsHeld(options.adminListen),
       prefetch: (workload, wants) => server.cache.prefetch(workload, wants),
