@@ -4,17 +4,19 @@ import { Hierarchy } from '../model/hierarchy.ts'
 import {
   type Declarations,
   type DeclaredBinding,
+  type DeclaredDenial,
   type DeclaredRole,
   HIDDEN,
   type Removal,
   faultAt,
 } from '../model/model.ts'
 import { BUILT_IN_ROLES, type Role } from '../model/roles.ts'
-import { Compiler, checkPolicySizes, misplacedRole } from './compile.ts'
-import { SERVICE_LIMITS, bucketLimits, latestOf } from './denials.ts'
+import { Compiler } from './compile.ts'
+import { SERVICE_LIMITS, bucketLimits } from './denials.ts'
 import { FollowedNames } from './followed-names.ts'
 import { Policy } from './policy.ts'
 import { assemblePools } from './pools.ts'
+import { checkPolicySizes, placementOf } from './rejections.ts'
 import { Removals } from './removals.ts'
 import type { StandIns } from './subject.ts'
 
@@ -48,6 +50,17 @@ function assembleGroups(sources: readonly Declarations[]): ReadonlyMap<string, r
   for (const [group, accounts] of sources.flatMap(({ groups }) => [...groups]))
     all.set(group, [...(all.get(group) ?? []), ...accounts])
   return all
+}
+
+/** A plan's form of a deny policy replaces any other. */
+function denyRulesIn(sources: readonly Declarations[], hierarchy: Hierarchy): DeclaredDenial[] {
+  // A policy's name is `RESOURCE ID`, where a project may be an ID or a number.
+  const keyOf = (name: string): string => name.replace(/^\S+/, (on) => hierarchy.nameOf(on))
+  const policies = sources.flatMap((source) => [...source.denials])
+  const inPlan = new Set(policies.flatMap(([name, [rule]]) => (rule?.planned ? keyOf(name) : [])))
+  return policies.flatMap(([name, rules]) =>
+    rules.filter(({ planned }) => (planned ? planned !== 'deleted' : !inPlan.has(keyOf(name)))),
+  )
 }
 
 /** An export may name a resource only by an ID that no source explains. */
@@ -93,30 +106,14 @@ export async function assemble(
     .flatMap((source) => source.bindings.map((binding) => followedNames.doubted(withoutId(spelt(binding)))))
     .map((binding) => (hiddenRoles.has(binding.role) ? { ...binding, ...withHiddenRole } : binding))
     .filter(({ presumed, resource }) => !(presumed && shown.has(resource)))
-  const denyPolicies = sources.flatMap((source) => [...source.denials])
-  const inPlan = new Set(
-    denyPolicies.flatMap(([name, [rule]]) => (rule?.planned ? denyKey(name, hierarchy) : [])),
-  )
-  const rules = denyPolicies.flatMap(([name, its]) =>
-    its.filter(({ planned }) => (planned ? planned !== 'deleted' : !inPlan.has(denyKey(name, hierarchy)))),
-  )
+  const rules = denyRulesIn(sources, hierarchy)
 
   const hasCondition = [...declaredBindings, ...rules].some(({ condition }) => condition)
   const compiler = new Compiler(
+    placementOf(resources, hierarchy),
     hasCondition ? (await import('../model/cel/compile.ts')).compileCondition : undefined,
   )
-  const limits = bucketLimits(resources)
-  const withAcls = new Set(limits.flatMap(({ resource, doubt }) => (doubt ? [] : resource)))
-  const neverPublic = new Set(
-    latestOf(resources, 'isNeverPublic').flatMap((one) => (one.isNeverPublic ? one.name : [])),
-  )
-  const bindings = declaredBindings.flatMap((binding) =>
-    compiler.bindings(binding, {
-      hasAcls: withAcls.has(binding.resource),
-      isNeverPublic: neverPublic.has(binding.resource.split('/', 4).join('/')),
-      misplaced: misplacedRole(binding, hierarchy),
-    }),
-  )
+  const bindings = declaredBindings.flatMap((binding) => compiler.bindings(binding))
   checkPolicySizes(bindings)
   const removals = new Removals(
     sources.flatMap((source) => source.removals.map((removal) => followedNames.doubted(spelt(removal)))),
@@ -132,7 +129,11 @@ export async function assemble(
     hierarchy,
     followedNames,
     bindings,
-    denials: [...rules.map((rule) => compiler.denial(spelt(rule))), ...limits, ...SERVICE_LIMITS],
+    denials: [
+      ...rules.map((rule) => compiler.denial(spelt(rule))),
+      ...bucketLimits(resources),
+      ...SERVICE_LIMITS,
+    ],
     removals,
     unread,
     changing: new Set(unread.flatMap(({ kind, isChanging }) => (isChanging ? kind : []))),
@@ -154,7 +155,3 @@ export async function assemble(
     ],
   }
 }
-
-/** A deny policy's name is `RESOURCE ID`, where a project may be an ID or a number. */
-const denyKey = (name: string, hierarchy: Hierarchy): string =>
-  name.replace(/^\S+/, (on) => hierarchy.nameOf(on))

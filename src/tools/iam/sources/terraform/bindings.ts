@@ -17,7 +17,7 @@ import {
   listIn,
   textIn,
 } from '../google-objects.ts'
-import { type Instance, dig, originalOf } from './instances.ts'
+import { type Instance, dig } from './instances.ts'
 import { type Names, kindOfType } from './names.ts'
 
 export const BINDING_TYPE =
@@ -101,16 +101,7 @@ export function readBindings(into: Declarations, instance: Instance, names: Name
         part?.startsWith('(unresolved'),
       )
       if (form !== 'member_remove')
-        into.bindings.push({
-          ...common,
-          role,
-          members,
-          condition,
-          handWritten: false,
-          planned,
-          sensitive,
-          original: originalOf(instance),
-        })
+        into.bindings.push({ ...common, ...names.provenanceOf(instance), role, members, condition })
       else if (planned !== 'deleted')
         for (const member of members) into.removals.push({ ...common, how: 'deletes', role, member })
     }

@@ -2,7 +2,7 @@
 import * as z from 'zod'
 import { Failure } from '../../../../base/core/failure.ts'
 import { groupBy } from '../../../../base/core/group-by.ts'
-import { type Citation, type DeclaredBinding, HIDDEN, cite } from '../../model/model.ts'
+import { type Citation, type DeclaredBinding, cite } from '../../model/model.ts'
 
 const fields = z.custom<Readonly<Record<string, unknown>>>(
   (value) => typeof value === 'object' && value !== null,
@@ -277,10 +277,6 @@ export function readInstances(value: unknown, label: string, prefix: string): Te
     providers: configuration?.provider_config ?? {},
   }
 }
-
-/** A plan does not hold the text of an expression, so two that it writes may look alike and still differ. */
-export const originalOf = ({ planned, values }: Instance): unknown =>
-  planned === 'written' ? HIDDEN : values
 
 /** What lies at the path in a value of unknown shape. */
 export const dig = (value: unknown, ...path: readonly PropertyKey[]): unknown =>

@@ -1,9 +1,9 @@
 // Works out the names that a plan shows as "known after apply", where the plan holds enough to be sure.
-import { UNRESOLVED } from '../../model/model.ts'
+import { HIDDEN, UNRESOLVED } from '../../model/model.ts'
 import { RESOURCE_KINDS, type ResourceKind, argumentsOf } from '../../model/resource-kinds.ts'
 import { type Instance, type TerraformOutput, dig, isMarked } from './instances.ts'
 import { type Origins, originsOf } from './references.ts'
-import { NOT_SHOWN, textIn } from '../google-objects.ts'
+import { NOT_SHOWN, type Provenance, textIn } from '../google-objects.ts'
 
 const KINDS = new Map(RESOURCE_KINDS.map((kind) => [kind.terraform, kind]))
 export const kindOfType = (type: string): ResourceKind | undefined => KINDS.get(type)
@@ -61,6 +61,13 @@ export class Names {
   startAnew(): void {
     this.sawSensitive = false
     this.followed = []
+  }
+
+  /** Call it after reading the instance's values, which may turn out to be sensitive. */
+  provenanceOf({ planned, values, from }: Instance): Provenance {
+    // A plan does not hold the text of an expression, so two that it writes may look alike and still differ.
+    const original = planned === 'written' ? HIDDEN : values
+    return { planned, original, handWritten: false, sensitive: this.sawSensitive, from }
   }
 
   /** An attribute, with `NOT_SHOWN` for each part that is known only after apply. */
