@@ -1,9 +1,11 @@
 // `can-i --since`: the permissions that each workload gains and loses between two sets of sources.
 import { isDeepStrictEqual } from 'node:util'
+import { groupBy } from '../../../base/core/group-by.ts'
 import { fullName } from '../../../base/core/workload.ts'
 import type { Facts, Question } from '../engine/policy.ts'
 import { type Binding, type ShownBinding, showBinding } from '../model/bindings.ts'
-import { ANY_FAMILY, familyOf, isResourceName } from '../model/resource-names.ts'
+import type { LocatedResource } from '../model/hierarchy.ts'
+import { ANY_FAMILY, familyOf, isContainer, isResourceName } from '../model/resource-names.ts'
 import { UNRESOLVED } from '../model/model.ts'
 import { KNOWN_PERMISSIONS } from '../model/resource-types.ts'
 import { type Truth, all, any, not } from '../model/truth.ts'
@@ -52,7 +54,7 @@ function denied(
 
 /** Whether this side grants all that `binding`, of the other side, grants of the question. */
 function makesUpFor(
-  { access: { policy, doubt }, acting: { subject, token } }: Side,
+  { access: { policy }, acting: { subject, token } }: Side,
   binding: Binding,
   question: Question,
   prints: Fingerprints,
@@ -75,13 +77,17 @@ function makesUpFor(
     const isSure = theirs.doubt ?? (prints.isComparable(theirs) || MAY)
     return all(held, reaches, met, isSure, subject.isSelectedBy(theirs.member))
   })
-  return all(any(granted), token.allowed || MAY, doubt ?? true)
+  return all(any(granted), token.allowed || MAY)
 }
 
 /** What can change access though the bindings stay the same. */
 interface Shifts {
-  /** The resources whose parents or tags differ, with all that each lies in on either side. */
-  readonly moved: ReadonlyMap<string, readonly string[]>
+  /** The resources that lie elsewhere, or have other tags. */
+  readonly moved: ReadonlySet<string>
+  /** Those of them that did not just go along with their parent, by each thing that they lie in on either side. */
+  readonly movedIn: ReadonlyMap<string, readonly string[]>
+  /** Whether a deny rule may apply to a resource by where it lies or by its tags. */
+  readonly hasDenyRules: boolean
   /** The families of the resources whose denials differ. */
   readonly denials: ReadonlySet<string>
   readonly prints: Fingerprints
@@ -89,23 +95,40 @@ interface Shifts {
 }
 
 function shiftsBetween(before: Facts, after: Facts, time: number): Shifts {
-  const moved = new Map<string, string[]>()
-  for (const { name } of after.hierarchy.resources) {
-    const [one, other] = [before.hierarchy.locate(name), after.hierarchy.locate(name)]
-    const isSame = isDeepStrictEqual([one.within, one.tags], [other.within, other.tags])
-    if (!isSame && before.hierarchy.find(name)) moved.set(name, [...one.within, ...other.within])
-  }
+  const placesOf = (name: string): LocatedResource[] =>
+    [before, after].map(({ hierarchy }) => hierarchy.locate(name))
+  const differ = ([one, other]: readonly unknown[]): boolean => !isDeepStrictEqual(one, other)
+  const moved = Array.from(after.hierarchy.resources, ({ name }) => name).filter(
+    (name) => before.hierarchy.find(name) && differ(placesOf(name).map(({ within, tags }) => [within, tags])),
+  )
+  const byItself = moved.filter(
+    (name) =>
+      isContainer(name) ||
+      differ(
+        [before, after].map(({ hierarchy }) => [
+          hierarchy.find(name)?.parent?.name,
+          hierarchy.find(name)?.tags,
+        ]),
+      ),
+  )
+  const movedIn = groupBy(byItself, (name) =>
+    [...new Set(placesOf(name).flatMap(({ within }) => within))].filter((above) => above !== name),
+  )
+  const hasDenyRules = [...before.denials, ...after.denials].some(({ resource = '' }) =>
+    isContainer(resource),
+  )
   const prints = new Fingerprints(before, after)
   const sides = [before, after].map(({ denials }) => new Set(denials.map((one) => prints.ofDenial(one))))
   const hasSameGroups = isDeepStrictEqual(before.groups, after.groups)
   const changed = [...before.denials, ...after.denials]
     .filter((denial) => !hasSameGroups || !sides.every((rules) => rules.has(prints.ofDenial(denial))))
     .map(({ resource = '' }) => familyOf(resource))
-  return { moved, denials: new Set(changed), prints, time }
+  return { moved: new Set(moved), movedIn, hasDenyRules, denials: new Set(changed), prints, time }
 }
 
 /** What the workload has on one side and not on the other. */
-function missingFrom(one: Side, other: Side, { moved, denials, prints, time }: Shifts): Difference[] {
+function missingFrom(one: Side, other: Side, shifts: Shifts): Difference[] {
+  const { moved, movedIn, hasDenyRules, denials, prints, time } = shifts
   const [{ policy }, { policy: theirPolicy }] = [one.access, other.access]
   // A binding's twin is the same binding on the other side.
   const printOf = ({ binding, truth }: Side['held'][number]): string =>
@@ -132,6 +155,7 @@ function missingFrom(one: Side, other: Side, { moved, denials, prints, time }: S
       hasTwin && (permission === THE_REST || theirPolicy.holds(binding.role, permission) === true)
     const kept = all(
       isStillHeld || makesUpFor(other, binding, theirs, prints),
+      theirToken === '' || theirToken === token || MAY,
       isDeepStrictEqual(before, after) || not(after.truth),
     )
     // The loss is certain only if the condition held: for the whole resource, or for a name that it mentions.
@@ -160,14 +184,16 @@ function missingFrom(one: Side, other: Side, { moved, denials, prints, time }: S
       !meetsDenial &&
       isSameCaller &&
       isDeepStrictEqual(role, theirPolicy.facts.roles.get(binding.role))
-    const shifted = [...moved].flatMap(([name, within]) =>
-      (name === binding.resource ? binding.condition : within.includes(binding.resource)) ? name : [],
-    )
+    const hasMoved = moved.has(binding.resource) && (binding.condition !== undefined || hasDenyRules)
+    const shifted = new Set([
+      ...(hasMoved ? [binding.resource] : []),
+      ...(movedIn.get(binding.resource) ?? []),
+    ])
     return [...new Set([...(isAsBefore ? [] : [binding.resource]), ...shifted])].flatMap((name) => {
       const lost = [...(role?.permissions ?? []), ...(role?.complete ? [] : [THE_REST])]
         .map((permission) => ({
           permission,
-          truth: isLost(held, permission, name, hasTwin && !shifted.includes(name)),
+          truth: isLost(held, permission, name, hasTwin && !shifted.has(name)),
         }))
         .filter(({ truth }) => truth !== false)
       return [true, false].flatMap((certain) => {

@@ -98,6 +98,14 @@ export function chooseProvider(
       provider: chosen,
       doubt: `the cluster's provider may be ${mayBe.name}; give --provider or --cluster-name`,
     }
+  const ofKubernetes = facts.bindings.find(
+    ({ member }) => member.kind === 'name' && !isFixedPool(member.pool ?? ''),
+  )
+  if (ofKubernetes && !isListed && !isClusterGiven && !doubt)
+    return {
+      provider: chosen,
+      doubt: `${ofKubernetes.from.where} names a pool whose provider is in no source; describe it under "pools" in a policy file, or give --cluster-name`,
+    }
   const foreign = isProjectGiven ? undefined : [...pools].find(isFixedPool)
   return {
     provider: chosen,

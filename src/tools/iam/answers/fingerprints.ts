@@ -7,7 +7,7 @@ import type { Binding } from '../model/bindings.ts'
 import type { Member } from '../model/members.ts'
 import { HIDDEN, UNRESOLVED, type Unread } from '../model/model.ts'
 import { isPermission } from '../model/permission.ts'
-import { isUnresolvedName } from '../model/resource-names.ts'
+import { isFolderOrOrganization, isUnresolvedName } from '../model/resource-names.ts'
 import type { Access, Acting } from './access.ts'
 
 type Rule = Pick<Denial, 'condition' | 'original'>
@@ -36,11 +36,12 @@ export class Fingerprints {
       )
       return !isDeepStrictEqual(one, other)
     }
-    this.#changed = new Set((['membership', 'tag'] as const).filter(differs))
+    this.#changed = new Set((['membership', 'tag', 'parent'] as const).filter(differs))
   }
 
   ofBinding(binding: Binding): string {
     const { resource, service, role, member, condition, doubt, original } = binding
+    if (this.#changed.has('parent') && isFolderOrOrganization(resource)) return this.#unique()
     const needsOriginal = isUnresolved(binding) || (doubt !== undefined && original === HIDDEN)
     return textOf([
       resource,
@@ -66,14 +67,14 @@ export class Fingerprints {
     ])
   }
 
-  /** Of whatever leaves it in doubt whether the pods get a token. */
+  /** Of whatever leaves it in doubt whether the pods get a token, now or later. Empty if nothing does. */
   ofToken(
     { policy, provider, doubt }: Access,
     { token, federated, isLinkHidden }: Acting,
     time: number,
   ): string {
     if (doubt !== undefined || isLinkHidden) return this.#unique()
-    if (token.outcome !== 'unknown') return ''
+    if (token.outcome !== 'unknown') return token.binding?.condition?.expression ?? ''
     const question = isPermission(token.permission) && policy.question(token.permission, token.resource, time)
     const { grants = [], denials = [] } = question && federated ? policy.decide(federated, question) : {}
     return textOf([

@@ -74,7 +74,7 @@ export function readSources(
   const projectId = defaults?.projectId ? projectIdIn(sides.flat(), given.projectId) : given.projectId
   if (projectId !== given.projectId) sides = readers.map((read) => read({ ...given, projectId }))
   // The name of an ordinary provider holds its project's number.
-  const ownNumber = sides.flat().some(({ format, pools }) => format === 'terraform' && pools.length > 0)
+  const ownNumber = sides.flat().some(({ format, pools }) => format !== 'policy-file' && pools.length > 0)
     ? provider?.projectNumber
     : undefined
   const found = defaults?.projectNumber

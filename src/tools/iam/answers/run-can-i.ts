@@ -3,10 +3,10 @@ import { writeFileSync } from 'node:fs'
 import { Failure, messageOf } from '../../../base/core/failure.ts'
 import { fullName } from '../../../base/core/workload.ts'
 import { type ManifestOptions, readManifests } from '../../manifests/manifests.ts'
-import { Declarations } from '../model/model.ts'
 import { type Outcome, isDoubt } from '../model/truth.ts'
 import { type WorkloadIdentity, withNotes } from './access.ts'
 import { formatAnswer, formatList } from './answer-text.ts'
+import { bothSides } from './both-sides.ts'
 import { compareAccess, formatChanges } from './compare.ts'
 import { exchange } from './exchange.ts'
 import { asJunit, check, formatChecks, readExpectations } from './expectations.ts'
@@ -64,10 +64,8 @@ export async function ask(
   let answer = workloads.canI(workload, permission, resource, inputs.time)
   const { subject, token } = access.acting(workload, inputs.time)
   if (!answer.allowed && subject !== undefined && token.allowed) {
-    const [, ...ways] = waysTo(access, access.question(permission, resource, inputs.time))
-    const way = ways.find(
-      ({ question, truth }) => truth === true && access.policy.decide(subject, question).truth === true,
-    )
+    const [, ...ways] = waysTo(access, access.question(permission, resource, inputs.time), true)
+    const way = ways.find(({ question }) => access.policy.decide(subject, question).truth === true)
     if (way)
       answer = withNotes(
         answer,
@@ -102,24 +100,6 @@ export async function expect(inputs: Inputs, file: string, junit?: string): Prom
   return { outcome: worstOf(outcomes), json: checks, text: formatChecks(checks) }
 }
 
-/** A file with no bindings, such as that of `podmint roles`, describes roles and groups for both sides. */
-function borrowing(own: Sources, other: Sources): Sources {
-  const defined = new Set(own.sources.flatMap(({ roles }) => roles.map(({ name }) => name)))
-  const borrowed = other.sources
-    .filter(
-      ({ format, bindings, resources }) =>
-        format === 'policy-file' && bindings.length + resources.length === 0,
-    )
-    .map(({ roles, groups }) => {
-      const lent = new Declarations('policy-file')
-      for (const role of roles) if (!defined.has(role.name)) lent.roles.push(role)
-      for (const [group, accounts] of groups)
-        if (!own.sources.some((source) => source.groups.has(group))) lent.groups.set(group, accounts)
-      return lent
-    })
-  return { ...own, sources: [...borrowed, ...own.sources] }
-}
-
 /** The outcome is no if there is a change of the kind to fail on. */
 export async function since(
   inputs: Inputs,
@@ -128,7 +108,7 @@ export async function since(
   failOn: FailOn = 'loss',
 ): Promise<Report> {
   const [later, earlier] = readSources(inputs, inputs.policy, policy) as [Sources, Sources]
-  const [after, before = after] = await open(inputs, borrowing(later, earlier), borrowing(earlier, later))
+  const [after, before = after] = await open(inputs, ...bothSides(later, earlier))
   if (asked) after.get(asked)
   const accounts = new Map([...before.all, ...after.all].map((account) => [fullName(account), { account }]))
   if (!asked && accounts.size === 0)

@@ -41,6 +41,9 @@ const WAYS_INTO_AN_ACCOUNT = [
   'iam.serviceAccountKeys.create',
 ]
 
+/** Google's own agents, which nobody can impersonate. */
+const GOOGLE_AGENT = /^service-(?:org-|folder-)?\d+@|@(?:cloudservices\.|cloudbuild\.|system\.|gcp-sa-)/
+
 /** The candidates that a binding which could grant the permission may select. `byKey` has them by `Subject.keys`. */
 function selectable<T>(policy: Policy, question: Question, byKey: ReadonlyMap<string, readonly T[]>): Set<T> {
   const bindings = [...policy.bindingsFor([EVERY_MEMBER], question)].filter(
@@ -51,18 +54,27 @@ function selectable<T>(policy: Policy, question: Question, byKey: ReadonlyMap<st
   )
 }
 
-/** The permission itself, and then each account that has it, or can impersonate one that has. Shortest first. */
-export function waysTo({ policy }: Access, question: Question): Way[] {
+/**
+ * The permission itself, and then each account that has it, or can impersonate one that has. Shortest first.
+ * Any account may be in a group whose members are not known, so that alone does not count.
+ */
+export function waysTo({ policy }: Access, question: Question, onlySure = false): Way[] {
   const ways: Way[] = [{ question, through: [], truth: true }]
   const left = new Map(
-    Array.from(policy.accounts, (email) => [email, policy.subject({ kind: 'google', email })]),
+    [...policy.accounts]
+      .filter((email) => !GOOGLE_AGENT.test(email))
+      .map((email) => [email, policy.subject({ kind: 'google', email })]),
   )
-  const byKey = groupBy(left.keys(), (email) => left.get(email)?.keys ?? [])
+  const groups = groupBy(policy.facts.groups, ([, emails]) => emails)
+  const byKey = groupBy(left.keys(), (email) => [
+    ...(left.get(email)?.keys.filter((key) => key !== '~kind group') ?? []),
+    ...(groups.get(email)?.map(([group]) => `group:${group}`) ?? []),
+  ])
   for (const way of ways) {
     for (const email of selectable(policy, way.question, byKey)) {
       const subject = left.get(email)
       const verdict = subject && policy.decide(subject, way.question)
-      if (!verdict?.grants.length || verdict.truth === false) continue
+      if (!verdict?.grants.length || verdict.truth === false || (onlySure && verdict.truth !== true)) continue
       left.delete(email)
       for (const permission of WAYS_INTO_AN_ACCOUNT)
         ways.push({
@@ -84,6 +96,10 @@ function asSubject(policy: Policy, member: Member): Pick<Subject, 'isSelectedBy'
     isSelectedBy(other) {
       if (other.text === member.text || other.text === 'allUsers') return true
       if (other === FEDERATED || other === IN_FIXED_POOL) return member.pool !== undefined
+      if (member.namespace && other.namespace && other.pool === member.pool) {
+        if (other.namespace !== member.namespace) return false
+        if (member.name || !other.name) return (other.name ?? member.name) === member.name
+      }
       const isApart =
         member.pool === undefined
           ? other.pool !== undefined || (isOne(member) && isOne(other))

@@ -10,6 +10,7 @@ import {
   type Removal,
   faultAt,
 } from '../model/model.ts'
+import { isResourceName } from '../model/resource-names.ts'
 import { BUILT_IN_ROLES, type Role } from '../model/roles.ts'
 import { Compiler } from './compile.ts'
 import { SERVICE_LIMITS, bucketLimits } from './denials.ts'
@@ -63,12 +64,18 @@ function denyRulesIn(sources: readonly Declarations[], hierarchy: Hierarchy): De
   )
 }
 
+/** Empty if it could be any resource. */
+function taggedName(fullName: string | undefined, hierarchy: Hierarchy): string {
+  const name = hierarchy.spell(fullName?.replace(/^\/\/[^/]+\//, '') ?? '')
+  return isResourceName(name) && !/^projects\/\d/.test(name) ? name : ''
+}
+
 /** An export may name a resource only by an ID that no source explains. */
 function withoutId(binding: DeclaredBinding): DeclaredBinding {
   const { resource } = binding
   if (!/\/(?:serviceAccounts|managedZones)\/\d+$/.test(resource)) return binding
   const doubt = 'the export gives only the ID of its resource; add one with --content-type=resource'
-  return { ...binding, resource: resource.replace(/\d+$/, '*'), doubt, original: [resource, binding.members] }
+  return { ...binding, resource: resource.replace(/\d+$/, '*'), doubt, original: resource }
 }
 
 /** Adds the sources up. Any fault is an `invalid` Failure that says where it is. */
@@ -136,6 +143,7 @@ export async function assemble(
     ],
     removals,
     unread,
+    tagged: new Set(unread.flatMap(({ kind, on }) => (kind === 'tag' ? taggedName(on, hierarchy) : []))),
     changing: new Set(unread.flatMap(({ kind, isChanging }) => (isChanging ? kind : []))),
     groups: assembleGroups(sources),
     formats: new Set(sources.map(({ format }) => format)),

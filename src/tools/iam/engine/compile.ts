@@ -31,14 +31,14 @@ export class Compiler {
       if (why) this.#complain(declared, [key], new Rejected(why))
     const withdrawn = planned === 'deleted' ? 'the plan deletes this binding' : undefined
     const common = {
-      original: members,
       ...declared,
       condition: this.#conditionOf(declared),
       sensitive,
       doubt,
       withdrawn,
     }
-    return this.#membersOf(declared, members).map((member) => ({
+    return this.#membersOf(declared, members).map((member, at) => ({
+      original: members[at],
       ...common,
       member,
       ...(isEveryone(member.text) && this.#placement.isNeverPublic(resource) && { withdrawn: NEVER_PUBLIC }),

@@ -45,14 +45,15 @@ export const SERVICE_LIMITS: readonly Denial[] = [
   },
 ]
 
-/** For each resource, the entry that tells this of it: a plan's if there is one, and else the last. */
+/** For each resource, the entry that tells this of it: a plan's if there is one, and else the last that is sure. */
 export function latestOf(
   resources: readonly DeclaredResource[],
   fact: keyof DeclaredResource,
 ): DeclaredResource[] {
   const told = resources.filter((one) => one[fact] !== undefined)
+  const rankOf = (one: DeclaredResource): number => (one.planned ? 2 : Number(typeof one[fact] === 'boolean'))
   return [
-    ...new Map([...told, ...told.filter(({ planned }) => planned)].map((one) => [one.name, one])).values(),
+    ...new Map(told.sort((one, other) => rankOf(one) - rankOf(other)).map((one) => [one.name, one])).values(),
   ]
 }
 

@@ -31,6 +31,8 @@ export interface Facts {
   readonly unread: readonly Unread[]
   /** The kinds of unread thing that a plan changes. */
   readonly changing: ReadonlySet<Unread['kind']>
+  /** The resources that have a tag binding. An empty name stands for any. */
+  readonly tagged: ReadonlySet<string>
   readonly formats: ReadonlySet<SourceFormat>
   /** Whether a person wrote all the sources, which then list all that exists. */
   readonly handWritten: boolean
@@ -123,10 +125,8 @@ export class Policy {
     const attributes = attributesOf(sample, hierarchy.numberOf(sample.split('/')[1] ?? ''), permission)
     // A project's secrets may be global or regional, so their names share no prefix.
     const namePrefix = inside && (inside.length > 1 ? '' : attributes?.name?.split('*')[0])
-    // What lies in a project can have tags of its own. Plans and exports leave tags out, so only in
-    // hand-written files has a resource none if none is given.
-    const areUnknown = (inside && isContainer(resource.name)) || this.facts.changing.has('tag')
-    const tags = areUnknown ? undefined : (resource.tags ?? (this.facts.handWritten ? NO_TAGS : undefined))
+    // What lies in a project can have tags of its own.
+    const tags = inside && isContainer(resource.name) ? undefined : this.#tagsOf(resource)
     const shorterNames = this.facts.followedNames.extendedBy(resource.name)
     return { permission, resource, inside, shorterNames, request: { time, attributes, namePrefix, tags } }
   }
@@ -229,12 +229,26 @@ export class Policy {
     }
   }
 
+  /** Undefined if it may have tags that no policy file gives. */
+  #tagsOf({ name, within, tags }: LocatedResource): AccessRequest['tags'] {
+    const { hierarchy, tagged, changing, handWritten } = this.facts
+    const withBinding = [
+      ...within.filter((one) => tagged.has(one)),
+      ...(tagged.has('') ? [policyHolderOf(name)] : []),
+    ]
+    if (changing.has('tag') || withBinding.some((one) => !hierarchy.find(one)?.tags)) return undefined
+    // Plans and exports may leave tags out, so only in hand-written files does none given mean none.
+    return tags ?? (handWritten ? NO_TAGS : undefined)
+  }
+
   /** Sources that say nothing of a resource or a permission cannot show that it is not granted. */
   unknownToSources({ permission, resource }: Question): Truth {
     if (!this.roles.knows(permission)) {
       const meant = this.roles.nearestPermission(permission)
       return `no role that podmint knows has the permission ${permission}; ${meant ? `did you mean ${meant}?` : '`podmint roles` fetches all of them'}`
     }
+    if (this.facts.bindings.length === 0 && this.facts.formats.has('assets'))
+      return 'the export holds no binding at all; add one with --content-type=iam-policy'
     return (
       resource.lineage.length === 0 &&
       'neither this resource nor anything above it is in the sources; list it, with its project as parent'

@@ -47,7 +47,8 @@ export class Hierarchy {
   readonly #listed = new Map<string, ListedResource>()
   readonly #idOfNumber = new Map<string, string>()
   readonly #numberOfId = new Map<string, string>()
-  readonly #emailOfId = new Map<string, string>()
+  /** The last part of the name of each resource that has a unique ID. */
+  readonly #nameOfId = new Map<string, string>()
 
   constructor(
     declared: readonly DeclaredResource[],
@@ -56,7 +57,7 @@ export class Hierarchy {
     if (own.projectNumber !== undefined) this.#number(own.projectId, own.projectNumber)
     for (const entry of declared) {
       const { name, number, uniqueId, from } = entry
-      if (uniqueId !== undefined) this.#emailOfId.set(uniqueId, keyOf(name))
+      if (uniqueId !== undefined) this.#nameOfId.set(uniqueId, name.slice(name.lastIndexOf('/') + 1))
       if (number === undefined) continue
       if (!isProjectName(name)) throw faultAt(from.at('number'), 'only a project has a number')
       blameEntry(entry, 'number', () => this.#number(name.slice('projects/'.length), number))
@@ -172,8 +173,15 @@ export class Hierarchy {
   spell(name: string): string {
     if (isInBucket(name)) return name
     return name
+      .replace(
+        /^projects\/-(?=\/serviceAccounts\/(?:(\d+)-compute@developer|([a-z0-9-]+)@appspot)\.)/,
+        'projects/$1$2',
+      )
       .replace(/(?<=^projects\/)\d+(?=\/|$)/, (number) => this.#idOfNumber.get(number) ?? number)
-      .replace(/(?<=^projects\/[^/]+\/serviceAccounts\/)\d+$/, (id) => this.#emailOfId.get(id) ?? id)
+      .replace(
+        /(?<=^projects\/[^/]+\/(?:serviceAccounts|managedZones)\/)\d+$/,
+        (id) => this.#nameOfId.get(id) ?? id,
+      )
       .replace(
         /^projects\/-(?=\/serviceAccounts\/[^/@]+@([a-z0-9-]+)\.iam\.gserviceaccount\.com(?:\/|$))/,
         'projects/$1',

@@ -39,7 +39,7 @@ export interface DeclaredResource {
   readonly ancestors?: readonly string[] | undefined
   /** A project's number. */
   readonly number?: string | undefined
-  /** A service account's unique ID. */
+  /** The unique ID of a service account or a DNS zone, by which an export names it. */
   readonly uniqueId?: string | undefined
   readonly tags?: Readonly<Record<string, string>> | null | undefined
   /** Why a service account gets no tokens: it is disabled, or about to be deleted. */
@@ -139,9 +139,11 @@ export interface DeclaredDenial extends Pick<
   readonly from: Citation
 }
 
-/** A group's membership or a resource's tag. podmint does not read it, but notices when it changes. */
+/** A group's membership, a resource's tag, or a parent that has no known name. podmint does not read it, but notices when it changes. */
 export interface Unread extends Pick<DeclaredBinding, 'original'> {
-  readonly kind: 'membership' | 'tag'
+  readonly kind: 'membership' | 'tag' | 'parent'
+  /** The full name of the resource that a tag is on, if its source tells. */
+  readonly on?: string | undefined
   /** Whether a plan makes, changes or deletes it, so that a policy file's `groups` or `tags` may be out of date. */
   readonly isChanging?: boolean
 }

@@ -12,6 +12,7 @@ import {
   isResourceName,
 } from '../model/resource-names.ts'
 import * as google from './google-objects.ts'
+import { readPoolObject } from './providers.ts'
 
 const text = z.string().optional()
 const texts = z.array(z.string()).default([])
@@ -53,6 +54,9 @@ const searchResult = z.object({
 
 const describedRole = z.object({ includedPermissions: texts, stage: text, deleted: z.boolean().optional() })
 
+const POOL_NAME =
+  /^projects\/([^/]+)\/locations\/global\/workloadIdentityPools\/([^/]+)(?:\/providers\/([^/]+))?$/
+
 export function isAsset(value: unknown): boolean {
   const { name, resource } = (value ?? {}) as Record<string, unknown>
   return [name, resource].some(
@@ -93,7 +97,14 @@ export function readAssets(positions: readonly SourcePosition[]): Declarations {
     if (google.isDenyPolicyName(name))
       google.readDenyPolicy(read, name, data?.at('rules').value ?? google.NOT_SHOWN, whole)
     if (name.includes('/principalAccessBoundaryPolicies/')) google.readBoundary(read, whole)
-    if (/(?:^|\/)tagBindings\//.test(name)) read.unread.push({ kind: 'tag', original: name })
+    if (/(?:^|\/)tagBindings\//.test(name))
+      read.unread.push({ kind: 'tag', on: field('parent'), original: name })
+    const [, poolProject, pool, providerId] = POOL_NAME.exec(name) ?? []
+    if (pool !== undefined && data?.value !== undefined) {
+      const disabled = data.at('disabled').value === true || field('state') === 'DELETED'
+      const provider = providerId === undefined ? undefined : { id: providerId, values: data.value }
+      readPoolObject(read, { project: poolProject, pool, provider, disabled, from })
+    }
     // No question can be put about a resource whose name podmint does not take.
     if (!isResourceName(name)) continue
 
@@ -120,7 +131,8 @@ export function readAssets(positions: readonly SourcePosition[]): Declarations {
     }
     const account = accountEmailOf(name)
     if (account !== undefined && field('email')) name = name.replace(account, () => field('email') ?? '')
-    if (/\/managedZones\/\d+$/.test(name)) name = name.replace(/\d+$/, (id) => field('name') ?? id)
+    const zoneId = field('name') && /(?<=\/managedZones\/)\d+$/.exec(name)?.[0]
+    if (zoneId) name = name.slice(0, -zoneId.length) + field('name')
     const isBucket = isInBucket(name) && name.split('/').length === 4
     const uniformAccess = google.field(data?.value, 'iamConfiguration', 'uniformBucketLevelAccess', 'enabled')
     // An export names a service account by its unique ID. Its email may come from another source.
@@ -134,7 +146,7 @@ export function readAssets(positions: readonly SourcePosition[]): Declarations {
           google.field(data?.value, 'iamConfiguration', 'publicAccessPrevention') === 'enforced' || undefined,
         showsPolicy: policy !== undefined,
         ancestors: project === undefined ? ancestors : undefined,
-        uniqueId: account ? field('uniqueId') : undefined,
+        uniqueId: account ? field('uniqueId') : zoneId,
         unusable: account && data?.at('disabled').value === true ? 'is disabled' : undefined,
         from,
       })

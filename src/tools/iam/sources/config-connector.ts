@@ -5,9 +5,10 @@ import type { SourcePosition } from '../../../base/io/source-position.ts'
 import { type ConditionText, Declarations, UNRESOLVED } from '../model/model.ts'
 import { RESOURCE_KINDS, instanceServiceOf } from '../model/resource-kinds.ts'
 import { isContainer, isInBucket, isResourceName, isUnresolvedName } from '../model/resource-names.ts'
-import type { Truth } from '../model/truth.ts'
+import { type Truth, isDoubt } from '../model/truth.ts'
 import * as google from './google-objects.ts'
 import { permissions, roleName } from './policy-schema.ts'
+import { readPoolObject } from './providers.ts'
 
 const PROJECT = 'cnrm.cloud.google.com/project-id'
 const text = z.string().optional()
@@ -104,10 +105,15 @@ class Objects {
     return own.includes('*') ? 'projects/*/serviceAccounts/*' : this.#filled(stem, object) + own
   }
 
-  resourceAt(
+  find(
     referrer: SourcePosition,
-    { kind = '', name, namespace = namespaceOf(referrer), external }: Reference,
-  ): string {
+    { kind, name, namespace = namespaceOf(referrer) }: Reference,
+  ): SourcePosition | undefined {
+    return this.#byName.get(`${kind} ${namespace}/${name}`)
+  }
+
+  resourceAt(referrer: SourcePosition, ref: Reference): string {
+    const { kind = '', name, external } = ref
     const { pattern } = RESOURCE_KINDS.find(({ configConnector }) => configConnector === kind) ?? {}
     const unresolved = pattern?.replace(/\{\w+\}/g, '*') ?? UNRESOLVED.otherResource
     if (external) {
@@ -123,7 +129,7 @@ class Objects {
       )
     }
     if (kind === 'Project' && name === undefined) return `projects/${this.projectOf(referrer)}`
-    const target = this.#byName.get(`${kind} ${namespace}/${name}`)
+    const target = this.find(referrer, ref)
     return (target && this.resourceOf(target)) ?? unresolved
   }
 
@@ -237,11 +243,14 @@ function readResource(from: SourcePosition, objects: Objects, name: string): voi
     : isContainer(name)
       ? containerOf(from, objects)
       : ''
-  const parent = above && isResourceName(above) ? above : undefined
-  if (parent !== undefined) read.resources.push({ name: parent, from })
+  const parent = above && isResourceName(above) ? above : above && isContainer(name) ? null : undefined
+  if (parent === null) read.unread.push({ kind: 'parent', original: [name, spec.at('folderRef').value] })
+  if (parent) read.resources.push({ name: parent, from })
   const isNeverPublic = spec.at('publicAccessPrevention').value === 'enforced' || undefined
   const unusable = spec.at('disabled').value === true ? 'is disabled' : undefined
-  read.resources.push({ name, parent, unusable, uniformAccess, isNeverPublic, planned: true, from })
+  read.resources.push({ name, parent, unusable, isNeverPublic, planned: true, from })
+  if (uniformAccess !== undefined)
+    read.resources.push({ name, uniformAccess, planned: !isDoubt(uniformAccess), from })
 }
 
 function readPolicy(from: SourcePosition, objects: Objects): void {
@@ -259,6 +268,21 @@ function readPolicy(from: SourcePosition, objects: Objects): void {
     )
   for (const { role, members, condition } of policy.bindings)
     read.bindings.push({ resource, service, role, members, condition, ...provenanceOf(from) })
+}
+
+function readPool(from: SourcePosition, objects: Objects): void {
+  const spec = from.at('spec')
+  const poolRef = spec.field('workloadIdentityPoolRef').parse(reference.optional())
+  const target = poolRef ? objects.find(from, { ...poolRef, kind: 'IAMWorkloadIdentityPool' }) : from
+  const project = objects.projectOf(from)
+  readPoolObject(objects.read, {
+    project: project === '*' ? undefined : project,
+    pool: poolRef?.external?.replace(/.*\//, '') ?? (target && idOf(target)),
+    provider: poolRef ? { id: idOf(from), values: spec.value } : undefined,
+    disabled: spec.at('disabled').value === true,
+    planned: true,
+    from,
+  })
 }
 
 function readObject(from: SourcePosition, objects: Objects): void {
@@ -283,6 +307,7 @@ function readObject(from: SourcePosition, objects: Objects): void {
     google.readAcl(read, bucket, provenanceOf(from))
   } else if (/^(?:CloudIdentityMembership|Tags\w*TagBinding)$/.test(kind))
     read.unread.push({ kind: kind.startsWith('Tags') ? 'tag' : 'membership', original: spec.value })
+  else if (/^IAMWorkloadIdentityPool(?:Provider)?$/.test(kind)) readPool(from, objects)
   else readPolicy(from, objects)
 }
 

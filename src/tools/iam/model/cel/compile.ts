@@ -72,20 +72,24 @@ const byName = (key: string): string =>
   checked(key, /^(?!tagKeys\/)[^/]+\/[^/]+$/, 'ORGANIZATION_OR_PROJECT/KEY')
 const byId = (key: string): string => checked(key, /^tagKeys\/\d+$/, 'tagKeys/NUMBER')
 
+/** Nothing pairs a key's name with its ID, so tags that are all given in the other form may include this one. */
+function tagOf(key: string): string | undefined {
+  const tags = currentTags()
+  const isId = (one: string): boolean => one.startsWith('tagKeys/')
+  if (tags.size > 0 && ![...tags.keys()].some((one) => isId(one) === isId(key)))
+    lack(`it reads a tag by ${isId(key) ? 'ID' : 'name'}, and the policy gives none in that form`)
+  return tags.get(key)
+}
+
 const tagFunctions = [
-  celFunc('resource.hasTagKey', [STRING], BOOL, (key) => currentTags().has(byName(key))),
-  celFunc('resource.hasTagKeyId', [STRING], BOOL, (key) => currentTags().has(byId(key))),
-  celFunc(
-    'resource.matchTag',
-    [STRING, STRING],
-    BOOL,
-    (key, value) => currentTags().get(byName(key)) === value,
-  ),
+  celFunc('resource.hasTagKey', [STRING], BOOL, (key) => tagOf(byName(key)) !== undefined),
+  celFunc('resource.hasTagKeyId', [STRING], BOOL, (key) => tagOf(byId(key)) !== undefined),
+  celFunc('resource.matchTag', [STRING, STRING], BOOL, (key, value) => tagOf(byName(key)) === value),
   celFunc(
     'resource.matchTagId',
     [STRING, STRING],
     BOOL,
-    (key, value) => currentTags().get(byId(key)) === checked(value, /^tagValues\/\d+$/, 'tagValues/NUMBER'),
+    (key, value) => tagOf(byId(key)) === checked(value, /^tagValues\/\d+$/, 'tagValues/NUMBER'),
   ),
 ]
 

@@ -37,7 +37,13 @@ function readOther(into: Declarations, instance: Instance, names: Names): void {
   } else if (MEMBERSHIP_TYPE.test(type) || TAG_TYPE.test(type)) {
     const kind = TAG_TYPE.test(type) ? 'tag' : 'membership'
     const isChanging = planned === 'written' || planned === 'deleted'
-    if (!isData) into.unread.push({ kind, isChanging, original: isChanging ? HIDDEN : instance.values })
+    if (!isData)
+      into.unread.push({
+        kind,
+        on: names.text(instance, 'parent'),
+        isChanging,
+        original: isChanging ? HIDDEN : instance.values,
+      })
   } else if (type === 'google_project_service') readService(into, instance, names)
   else if (LINKING_TYPE.test(type) && planned !== 'deleted') readLink(into, instance, names)
   else {
