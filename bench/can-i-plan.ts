@@ -10,6 +10,8 @@ const ROUNDS = 3
 const times = <T>(count: number, make: (at: number) => T) =>
   Array.from({ length: count }, (_, at) => make(at))
 const emailOf = (at: number) => `app-${at}@demo.iam.gserviceaccount.com`
+// With the number at the end, `jobs-10` would put a reference to `jobs-1` in doubt.
+const topicOf = (at: number) => `app-${at}-jobs`
 
 /** Five resources for each workload. The targets of two of its three bindings are known only after apply. */
 const resourcesOf = (at: number) => [
@@ -19,7 +21,7 @@ const resourcesOf = (at: number) => [
     email: emailOf(at),
     name: new After(),
   }),
-  planned(`google_pubsub_topic.t${at}`, { name: `jobs-${at}`, project: 'demo' }),
+  planned(`google_pubsub_topic.t${at}`, { name: topicOf(at), project: 'demo' }),
   planned(`google_service_account_iam_member.l${at}`, {
     service_account_id: new After(`google_service_account.a${at}.name`, `google_service_account.a${at}`),
     role: 'roles/iam.workloadIdentityUser',
@@ -57,11 +59,11 @@ await withTeardown(async (t) => {
     const expectations = times(workloads, (at) => ({
       as: `app/w${at}`,
       [at % 2 ? 'cannot' : 'can']: 'pubsub.topics.publish',
-      on: `projects/demo/topics/jobs-${at - (at % 2)}`,
+      on: `projects/demo/topics/${topicOf(at - (at % 2))}`,
     }))
     const common = ['--policy', plan, '-f', save(manifests.join('---\n'), `k8s-${resources}.yaml`)]
     return {
-      one: ['pubsub.topics.publish', 'projects/demo/topics/jobs-0', '--as=app/w0', ...common],
+      one: ['pubsub.topics.publish', `projects/demo/topics/${topicOf(0)}`, '--as=app/w0', ...common],
       since: ['--since', plan, ...common],
       all: ['--expect', save(stringify(expectations), `access-${resources}.yaml`), ...common],
     }

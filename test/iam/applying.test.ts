@@ -279,3 +279,39 @@ await t.test("Config Connector's external names and parents are read, or left in
     'yes',
   )
 })
+
+await t.test("a dataset's dynamic access list shows by what the plan awaits or changes", async (t) => {
+  const READ = ['bigquery.tables.getData', 'projects/demo/datasets/sales'] as const
+  const dataset = (values: object, options = {}) => {
+    const one = planned('google_bigquery_dataset.d', { dataset_id: 'sales', ...values }, options)
+    delete one.config.expressions.access
+    return one
+  }
+  const awaiting = async (...attribute: unknown[]) => {
+    const connection = planned('google_bigquery_connection.c', { cloud_resource: new After() })
+    const plan = JSON.parse(planOf(dataset({ access: new After() }), connection))
+    const relevant_attributes = [{ resource: connection.change.address, attribute }]
+    return (await accessTo({ ...plan, relevant_attributes })).ask(...READ).outcome
+  }
+  t.same([await awaiting('id'), await awaiting('cloud_resource', 0, 'service_account_id')], ['no', 'unknown'])
+
+  const entry = { role: 'READER', iam_member: POD }
+  const grant = planned(
+    'google_bigquery_dataset_iam_member.m',
+    { dataset_id: 'sales', role: 'roles/bigquery.dataViewer', member: POD },
+    KEPT,
+  )
+  const updated = async (access: object[]) => {
+    const before = { dataset_id: 'sales', access: [entry] }
+    return (await accessTo(planOf(dataset({ access }, { actions: ['update'], before }), grant))).ask(...READ)
+      .outcome
+  }
+  t.same([await updated([entry]), await updated([])], ['yes', 'unknown'])
+})
+
+await t.test('an answer about what the plan deletes says so, and offers no fix there', async (t) => {
+  const { ask } = await accessTo(
+    planOf(planned('google_pubsub_topic.t', { name: 'jobs', project: 'demo' }, DELETED)),
+  )
+  t.match(ask(...PUBLISH), { notes: [/is deleted by google_pubsub_topic.t/], fix: undefined })
+})

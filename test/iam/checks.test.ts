@@ -137,7 +137,7 @@ await t.test("a fix keeps a user's text as text, and goes on a resource that tak
   )
   t.match(
     asGcloud({ resource: 'projects/_/buckets/b', role: 'roles/storage.admin', member }),
-    'storage buckets add-iam-policy-binding gs://b ',
+    /storage buckets add-iam-policy-binding gs:\/\/b .* --condition=None$/,
   )
 })
 

@@ -498,11 +498,11 @@ await t.test('--since compares permissions, and exits 3 for a change that it can
   const [user, topic] = [holding('roles/datastore.user'), [planOf(member())]]
   const inBucket = [file(onProject(bind(READER, POD))), planOf(newBucket())]
   const unresolved = [planOf(member({ topic: new After('local.a') }))]
-  const onSubnet = (action: string) => [
+  const onSubnet = (action: string, subnetwork: unknown = 'a') => [
     planOf(
       planned(
         'google_compute_subnetwork_iam_member.a',
-        { role: 'roles/editor', member: POD },
+        { subnetwork, role: 'roles/editor', member: POD },
         { actions: [action] },
       ),
     ),
@@ -531,7 +531,9 @@ await t.test('--since compares permissions, and exits 3 for a change that it can
       return [plan, plan, 'unknown', /may lose/]
     }),
     [onSubnet('no-op'), onSubnet('no-op'), 'yes', /^no workload/],
-    [onSubnet('no-op'), onSubnet('create'), 'unknown', /may lose/],
+    [onSubnet('no-op'), onSubnet('update'), 'yes', /^no workload/],
+    [onSubnet('no-op'), onSubnet('create', 'b'), 'unknown', /may lose/],
+    [onSubnet('create', new After()), onSubnet('create', new After()), 'unknown', /may lose/],
     [topic, [...topic, denying('one'), denying('two')], 'no', /loses roles\/pubsub.publisher/],
     [holding('roles/datastore.owner'), user, 'no', /loses roles\/datastore.owner.*\n.*databases.delete/],
     [

@@ -2,7 +2,18 @@
 import t from 'tap'
 import { since } from '../../src/tools/iam/answers/run-can-i.ts'
 import { APP, account, bind, resource } from '../offline/fixtures.ts'
-import { APP_WEB, After, POD, PUBLISH, accessTo, inputsOf, member, planOf, planned } from './fixtures.ts'
+import {
+  APP_WEB,
+  After,
+  POD,
+  PUBLISH,
+  accessTo,
+  binding,
+  inputsOf,
+  member,
+  planOf,
+  planned,
+} from './fixtures.ts'
 
 const PUBLISHER = 'roles/pubsub.publisher'
 const KEPT = { actions: ['no-op'] }
@@ -143,4 +154,140 @@ await t.test('a plan that disables an API puts in doubt what needs it', async (t
     t.equal((await accessTo(...sources)).ask(...PUBLISH, 'app/web', APP).outcome, expected)
     t.equal(await outcome([grants], sources, APP), expected)
   }
+})
+
+await t.test('a change that the later side does not spell out is still noticed', async (t) => {
+  const connector = (kind: string, name: string, spec: object) => ({
+    apiVersion: 'iam.cnrm.cloud.google.com/v1beta1',
+    kind,
+    metadata: { name },
+    spec,
+  })
+  const grant = (resourceRef: object) =>
+    connector('IAMPolicyMember', 'a', { member: POD, role: PUBLISHER, resourceRef })
+  const project = (folder: string) => connector('Project', 'demo', { folderRef: { name: folder } })
+  const live = granted(PUBLISHER, POD)
+  const onProject = grant({ kind: 'Project', external: 'projects/demo' })
+  t.equal(await outcome([live, onProject], [live, onProject]), 'yes')
+  t.equal(
+    await outcome([live, onProject], [live, project('a')]),
+    'unknown',
+    'a deleted object beside an export',
+  )
+  const onFolder = grant({ kind: 'Folder', name: 'a' })
+  t.equal(await outcome([onFolder, project('a')], [onFolder, project('a')]), 'yes')
+  t.equal(
+    await outcome([onFolder, project('a')], [onFolder, project('b')]),
+    'unknown',
+    'a folder without a number',
+  )
+
+  const toApp = resource('projects/demo', bind(PUBLISHER, `serviceAccount:${APP}`))
+  const expiring = account(
+    APP,
+    bind('roles/iam.workloadIdentityUser', POD, "request.time < date('2999-01-01')"),
+  )
+  const [always, forNow] = [[{ resources: [link, toApp] }], [{ resources: [expiring, toApp] }]]
+  t.same([await outcome(always, forNow, APP), await outcome(forNow, always, APP)], ['unknown', 'yes'])
+
+  const toGroup = granted(PUBLISHER, 'group:ops@example.com')
+  const groups = (name: string) => ({ groups: { [`${name}@example.com`]: [APP] } })
+  t.equal(await outcome([toGroup, groups('ops')], [toGroup, groups('dev')], APP), 'unknown')
+  t.equal(await outcome([toGroup, groups('ops')], [toGroup], APP), 'yes', 'one file serves both sides')
+
+  const imported = planned(
+    'google_pubsub_topic_iam_binding.b',
+    { topic: 'jobs', role: PUBLISHER, members: [] },
+    { actions: ['update'], before: { topic: 'jobs', role: PUBLISHER, members: [POD] } },
+  )
+  Object.assign(imported.change.change, { importing: { id: 'jobs' } })
+  t.equal(await outcome([planOf()], [planOf(imported)]), 'no', 'an import that drops a member')
+})
+
+await t.test('adding something takes nothing away', async (t) => {
+  const toGroup = granted(PUBLISHER, 'group:ops@example.com')
+  const joining = planOf(planned('google_cloud_identity_group_membership.a', { group: 'a' }))
+  t.equal(await outcome([toGroup], [toGroup, joining], APP), 'yes', 'a member of a group')
+
+  const jobs = planned('google_pubsub_topic.t["jobs"]', { name: 'jobs' }, KEPT)
+  jobs.change.change.after_unknown.id = false
+  const existing = [jobs, member({}, KEPT)]
+  const owner = binding([], { topic: new After('each.value.id', 'each.value') })
+  Object.assign(owner.config, { for_each_expression: { references: ['google_pubsub_topic.t'] } })
+  for (const name of ['mail', new After('random_id.a.hex')]) {
+    const added = planned('google_pubsub_topic.t["mail"]', { name })
+    t.equal(
+      await outcome([planOf(existing)], [planOf(existing, added, owner)]),
+      'yes',
+      'a topic with a _binding',
+    )
+  }
+  const bySort = binding([], { topic: new After('google_pubsub_topic.t') })
+  const mail = planned('google_pubsub_topic.t["mail"]', { name: 'mail' })
+  t.equal(
+    await outcome([planOf(existing)], [planOf(existing, mail, bySort)]),
+    'unknown',
+    'unless it may be on the old one',
+  )
+})
+
+await t.test('a move is reported once, meets the deny rules there, and shows no secret', async (t) => {
+  const lying = (folder: string, more = {}) => [
+    {
+      resources: [
+        { name: 'organizations/9' },
+        { ...resource('folders/1', bind('roles/pubsub.viewer', POD)), parent: 'organizations/9' },
+        { name: 'folders/2', parent: 'organizations/9' },
+        { name: 'projects/demo', parent: folder },
+        resource(PUBLISH[1], bind(PUBLISHER, POD)),
+      ],
+      ...more,
+    },
+  ]
+  const losses = async (before: unknown[], after: unknown[]) =>
+    (
+      await since(
+        inputsOf(after, { defaults: undefined }),
+        before.map((inline) => ({ inline })),
+        APP_WEB,
+      )
+    ).text.match(/loses \S+ on \S+/g)
+  t.same(await losses(lying('folders/1'), lying('folders/2')), ['loses roles/pubsub.viewer on projects/demo'])
+  const denyRule = {
+    deniedPrincipals: ['principalSet://goog/public:all'],
+    deniedPermissions: ['pubsub.googleapis.com/topics.publish'],
+  }
+  const denyPolicies = [
+    {
+      name: 'policies/cloudresourcemanager.googleapis.com%2Ffolders%2F1/denypolicies/d',
+      rules: [{ denyRule }],
+    },
+  ]
+  t.same(await losses(lying('folders/2', { denyPolicies }), lying('folders/1', { denyPolicies })), [
+    `loses ${PUBLISHER} on ${PUBLISH[1]}`,
+  ])
+
+  const bucketIn = (project: string) => [
+    { resources: [resource('projects/demo', bind('roles/storage.objectViewer', POD))] },
+    planOf(
+      planned(
+        'google_storage_bucket.b',
+        { name: 'hunter2', project, uniform_bucket_level_access: true },
+        { sensitive: { name: true } },
+      ),
+    ),
+  ]
+  t.same(await losses(bucketIn('demo'), bucketIn('other')), [
+    'loses roles/storage.objectViewer on (sensitive',
+  ])
+  const secretRole = planOf(
+    member({ role: 'projects/demo/roles/mine' }, KEPT),
+    planned(
+      'google_project_iam_custom_role.r',
+      { role_id: 'mine', permissions: [PUBLISH[0]] },
+      { ...KEPT, sensitive: { permissions: true } },
+    ),
+  )
+  t.equal(await outcome([secretRole], [secretRole]), 'yes')
+  t.notMatch((await since(inputsOf([planOf()]), [{ inline: secretRole }], APP_WEB)).text, PUBLISH[0])
 })

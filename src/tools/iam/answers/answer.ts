@@ -86,6 +86,8 @@ export function answerFrom(
   const granting = grants.find((grant) => grant.truth === true)?.binding
   const notes = []
   if (inside) notes.push(`the permission is judged on ${inside[0]}, so the answer is for all of these`)
+  const unusable = policy.facts.hierarchy.find(policyHolderOf(resource.name))?.unusable
+  if (unusable) notes.push(`the resource ${unusable}`)
   const answer = {
     outcome: outcomeOf(truth),
     allowed: truth === true,
@@ -118,6 +120,6 @@ export function answerFrom(
       .slice(0, MAX_REMARKS)
       .map(showRemark),
     unknownRoles: [...new Set(unknownRoles)],
-    fix: fixFor(policy, subject, question, misses),
+    fix: unusable ? undefined : fixFor(policy, subject, question, misses),
   }
 }

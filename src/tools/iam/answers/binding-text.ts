@@ -73,7 +73,7 @@ export function asGcloud(binding: NewBinding): string {
     : isTopLevel
       ? id
       : name
-  // Without it, gcloud asks a question as soon as the policy has any condition.
-  const flags = isTopLevel ? ['--condition=None'] : []
+  // Without it, gcloud asks a question as soon as the policy has any condition. These commands lack it.
+  const flags = /^(?:pubsub|tasks|run jobs)/.test(kind.gcloud ?? '') ? [] : ['--condition=None']
   return `gcloud ${kind.gcloud} add-iam-policy-binding ${shellWord(target)} --role=${shellWord(binding.role)} --member=${shellWord(binding.member)} ${flags.join(' ')}`.trim()
 }

@@ -40,5 +40,12 @@ function deletedSince(earlier: Sources, later: Sources): Declarations[] {
 
 export const bothSides = (later: Sources, earlier: Sources): Sources[] => [
   { ...later, sources: [...lentBy(earlier, later), ...later.sources, ...deletedSince(earlier, later)] },
-  { ...earlier, sources: [...lentBy(later, earlier), ...earlier.sources] },
+  {
+    ...earlier,
+    sources: [
+      ...lentBy(later, earlier),
+      ...earlier.sources,
+      ...later.sources.flatMap(({ imported }) => imported ?? []),
+    ],
+  },
 ]

@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from 'node:util'
 import { groupBy } from '../../../base/core/group-by.ts'
 import { fullName } from '../../../base/core/workload.ts'
 import type { Facts, Question } from '../engine/policy.ts'
-import { type Binding, type ShownBinding, showBinding } from '../model/bindings.ts'
+import { type Binding, SENSITIVE, type ShownBinding, showBinding } from '../model/bindings.ts'
 import type { LocatedResource } from '../model/hierarchy.ts'
 import { ANY_FAMILY, familyOf, isContainer, isResourceName } from '../model/resource-names.ts'
 import { UNRESOLVED } from '../model/model.ts'
@@ -137,6 +137,9 @@ function missingFrom(one: Side, other: Side, shifts: Shifts): Difference[] {
   const twins = new Set(token === theirToken ? other.held.map(printOf) : [])
   const isSameCaller = one.acting.subject?.members[0] === other.acting.subject?.members[0]
 
+  const isSecret = (name: string, { resource }: Binding): boolean =>
+    name !== resource && [policy, theirPolicy].some(({ facts }) => facts.hierarchy.find(name)?.sensitive)
+
   function isLost(
     { binding, truth }: Side['held'][number],
     permission: string,
@@ -204,7 +207,7 @@ function missingFrom(one: Side, other: Side, shifts: Shifts): Difference[] {
         // A line about unnamed permissions is left out if there are named ones to show.
         if (group.length === 0 || (named.length === 0 && lost.length > 1)) return []
         return {
-          ...showBinding({ ...binding, resource: name }),
+          ...showBinding({ ...binding, resource: isSecret(name, binding) ? SENSITIVE : name }),
           permissions: binding.sensitive ? [] : named,
           certain,
         }
@@ -220,7 +223,8 @@ export function compareAccess(
   asked: readonly WorkloadIdentity[],
   time: number,
 ): Change[] {
-  const shifts = shiftsBetween(before.access.policy.facts, after.access.policy.facts, time)
+  const [earlier, later] = [before.access.policy.facts, after.access.policy.facts]
+  const shifts = [shiftsBetween(earlier, later, time), shiftsBetween(later, earlier, time)] as const
   const changes = asked.map((workload) => {
     const known = [before, after].map((workloads) => ({ workloads, own: workloads.describe(workload) }))
     // If its link is in doubt, each that it could have is compared, and no difference is certain.
@@ -236,7 +240,7 @@ export function compareAccess(
     )
     const differences = (from: 0 | 1, to: 0 | 1): Difference[] =>
       pairs
-        .flatMap((pair) => missingFrom(pair[from] as Side, pair[to] as Side, shifts))
+        .flatMap((pair) => missingFrom(pair[from] as Side, pair[to] as Side, shifts[from]))
         .map((one) => ({ ...one, certain: one.certain && links.size === 0 }))
     return { as: fullName(workload.account), gains: differences(1, 0), loses: differences(0, 1) }
   })

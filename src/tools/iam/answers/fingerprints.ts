@@ -1,6 +1,5 @@
 // For `--since`: texts that are equal for two things, one on each side, only if they are sure to do the same.
 // What is in doubt on both sides has not changed if the sources hold the same for it. If they hide it, it may have.
-import { isDeepStrictEqual } from 'node:util'
 import type { Denial } from '../engine/denials.ts'
 import type { Facts } from '../engine/policy.ts'
 import type { Binding } from '../model/bindings.ts'
@@ -12,10 +11,6 @@ import type { Access, Acting } from './access.ts'
 
 type Rule = Pick<Denial, 'condition' | 'original'>
 
-// Google changes an etag whenever anything else in the policy changes.
-const textOf = (value: unknown): string =>
-  JSON.stringify(value, (key, part: unknown) => (key === 'etag' ? undefined : part))
-
 const hasStandIn = ({ condition }: Rule, members: readonly Member[]): boolean =>
   members.some(({ text }) => text.startsWith('(unresolved')) || condition?.expression === UNRESOLVED.condition
 
@@ -26,24 +21,33 @@ const isUnresolved = (binding: Binding): boolean =>
 
 export class Fingerprints {
   /** The kinds of unread thing that may differ between the two sides. */
-  readonly #changed: ReadonlySet<Unread['kind']>
+  readonly #changed = new Set<Unread['kind']>()
+  /** Whether a group may have a member on the first side that it lacks on the second. */
+  readonly #mayLeaveGroup: boolean
   #count = 0
 
-  constructor(before: Facts, after: Facts) {
-    const differs = (kind: Unread['kind']): boolean => {
-      const [one, other] = [before, after].map(({ unread }) =>
-        unread.flatMap((its) => (its.kind === kind ? this.#original(its) : [])).sort(),
-      )
-      return !isDeepStrictEqual(one, other)
+  /** For what is had on one side and may be missing on the other. */
+  constructor(one: Facts, other: Facts) {
+    const [ours = [], theirs = []] = [one, other].map(({ unread }) =>
+      unread
+        .filter(({ planned }) => planned !== 'deleted')
+        .map((its) => ({ kind: its.kind, text: this.#original(its) })),
+    )
+    const missing = (from: typeof ours, to: typeof ours): Unread['kind'][] => {
+      const texts = new Set(to.map(({ text }) => text))
+      return from.flatMap(({ kind, text }) => (texts.has(text) ? [] : kind))
     }
-    this.#changed = new Set((['membership', 'tag', 'parent'] as const).filter(differs))
+    const gone = missing(ours, theirs)
+    for (const kind of [...gone, ...missing(theirs, ours)]) this.#changed.add(kind)
+    this.#mayLeaveGroup = gone.includes('membership')
   }
 
   ofBinding(binding: Binding): string {
-    const { resource, service, role, member, condition, doubt, original } = binding
+    const { resource, service, role, member, condition, doubt } = binding
     if (this.#changed.has('parent') && isFolderOrOrganization(resource)) return this.#unique()
-    const needsOriginal = isUnresolved(binding) || (doubt !== undefined && original === HIDDEN)
-    return textOf([
+    if (this.#mayLeaveGroup && member.kind === 'group') return this.#unique()
+    const needsOriginal = isUnresolved(binding) || doubt !== undefined
+    return JSON.stringify([
       resource,
       service,
       role,
@@ -55,8 +59,10 @@ export class Fingerprints {
   ofDenial(denial: Denial): string {
     const { resource, members, exceptMembers, permissions, exceptPermissions, condition, doubt } = denial
     const everyone = [...members, ...exceptMembers]
+    if (this.#changed.has('membership') && everyone.some(({ kind }) => kind === 'group'))
+      return this.#unique()
     const rule = this.#ofRule(denial, everyone, doubt !== undefined || hasStandIn(denial, everyone))
-    return textOf([
+    return JSON.stringify([
       resource,
       members.length,
       permissions,
@@ -77,7 +83,7 @@ export class Fingerprints {
     if (token.outcome !== 'unknown') return token.binding?.condition?.expression ?? ''
     const question = isPermission(token.permission) && policy.question(token.permission, token.resource, time)
     const { grants = [], denials = [] } = question && federated ? policy.decide(federated, question) : {}
-    return textOf([
+    return JSON.stringify([
       provider.admissionRules,
       grants.map(({ binding }) => this.ofBinding(binding)).sort(),
       denials.map(({ denial }) => this.ofDenial(denial)).sort(),
@@ -90,8 +96,7 @@ export class Fingerprints {
   }
 
   #ofRule(rule: Rule, members: readonly Member[], needsOriginal: boolean): string[] {
-    const hasChangedGroup = this.#changed.has('membership') && members.some(({ kind }) => kind === 'group')
-    if (hasChangedGroup || this.#readsChangedTags(rule)) return [this.#unique()]
+    if (this.#readsChangedTags(rule)) return [this.#unique()]
     return [...members.map(({ text }) => text), needsOriginal ? this.#original(rule) : '']
   }
 
@@ -100,7 +105,7 @@ export class Fingerprints {
   }
 
   #original({ original }: Pick<Rule, 'original'>): string {
-    return original === HIDDEN ? this.#unique() : textOf([original])
+    return original === HIDDEN ? this.#unique() : JSON.stringify([original])
   }
 
   #unique(): string {

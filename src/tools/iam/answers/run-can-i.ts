@@ -137,7 +137,15 @@ export async function who(inputs: Inputs, permission: string, resource: string):
   const [workloads] = await open(inputs)
   const question = workloads.access.question(permission, resource, inputs.time)
   const holders = whoCan(workloads, question)
-  const lack = workloads.access.policy.unknownToSources(question)
+  const { policy } = workloads.access
+  const group = holders.find(
+    ({ name }) => name.startsWith('group:') && !policy.facts.groups.has(name.slice('group:'.length)),
+  )
+  const lack =
+    policy.unknownToSources(question) ||
+    (group !== undefined &&
+      policy.accounts.size > 0 &&
+      `no source says which service accounts are in ${group.name}, so whoever can impersonate one is not listed`)
   if (isDoubt(lack)) inputs.warn(lack)
   return {
     outcome: lack || workloads.access.doubt || holders.some(({ doubt }) => doubt) ? 'unknown' : 'yes',

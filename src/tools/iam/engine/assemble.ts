@@ -64,6 +64,16 @@ function denyRulesIn(sources: readonly Declarations[], hierarchy: Hierarchy): De
   )
 }
 
+/** A binding is as hidden, or as secret, as the permissions of its role. */
+function withRoleOf(roles: readonly DeclaredRole[]): (binding: DeclaredBinding) => DeclaredBinding {
+  const hidden = { original: HIDDEN, doubt: 'the plan does not show the permissions of its role' }
+  const marks = new Map<string, Partial<DeclaredBinding>>()
+  for (const { name, permissions, sensitive } of roles)
+    if (!permissions || sensitive)
+      marks.set(name, { ...(!permissions && hidden), ...(sensitive && { sensitive }) })
+  return (binding) => (marks.has(binding.role) ? { ...binding, ...marks.get(binding.role) } : binding)
+}
+
 /** Empty if it could be any resource. */
 function taggedName(fullName: string | undefined, hierarchy: Hierarchy): string {
   const name = hierarchy.spell(fullName?.replace(/^\/\/[^/]+\//, '') ?? '')
@@ -107,11 +117,9 @@ export async function assemble(
   const shown = new Set(
     resources.flatMap(({ name, showsPolicy }) => (showsPolicy ? hierarchy.nameOf(name) : [])),
   )
-  const hiddenRoles = new Set(declaredRoles.flatMap(({ name, permissions }) => (permissions ? [] : name)))
-  const withHiddenRole = { doubt: 'the plan does not show the permissions of its role', original: HIDDEN }
   const declaredBindings = sources
     .flatMap((source) => source.bindings.map((binding) => followedNames.doubted(withoutId(spelt(binding)))))
-    .map((binding) => (hiddenRoles.has(binding.role) ? { ...binding, ...withHiddenRole } : binding))
+    .map(withRoleOf(declaredRoles))
     .filter(({ presumed, resource }) => !(presumed && shown.has(resource)))
   const rules = denyRulesIn(sources, hierarchy)
 
@@ -144,7 +152,7 @@ export async function assemble(
     removals,
     unread,
     tagged: new Set(unread.flatMap(({ kind, on }) => (kind === 'tag' ? taggedName(on, hierarchy) : []))),
-    changing: new Set(unread.flatMap(({ kind, isChanging }) => (isChanging ? kind : []))),
+    changes: new Set(unread.map(({ kind, planned }) => `${kind} ${planned ?? 'kept'}` as const)),
     groups: assembleGroups(sources),
     formats: new Set(sources.map(({ format }) => format)),
     handWritten,

@@ -4,7 +4,7 @@ import { groupBy } from '../../../base/core/group-by.ts'
 import { type Binding, SENSITIVE } from '../model/bindings.ts'
 import type { AccessRequest, ConditionResult } from '../model/cel/compile.ts'
 import type { Hierarchy, LocatedResource } from '../model/hierarchy.ts'
-import { type SourceFormat, UNRESOLVED, type Unread } from '../model/model.ts'
+import { type SourceFormat, UNRESOLVED, type Unread, type UnreadChange } from '../model/model.ts'
 import type { Principal } from '../model/principal.ts'
 import { kindsOf } from '../model/resource-kinds.ts'
 import { ANY_FAMILY, accountEmailOf, familyOf, isContainer, policyHolderOf } from '../model/resource-names.ts'
@@ -29,8 +29,7 @@ export interface Facts {
   readonly removals: Removals
   readonly groups: ReadonlyMap<string, readonly string[]>
   readonly unread: readonly Unread[]
-  /** The kinds of unread thing that a plan changes. */
-  readonly changing: ReadonlySet<Unread['kind']>
+  readonly changes: ReadonlySet<UnreadChange>
   /** The resources that have a tag binding. An empty name stands for any. */
   readonly tagged: ReadonlySet<string>
   readonly formats: ReadonlySet<SourceFormat>
@@ -231,12 +230,17 @@ export class Policy {
 
   /** Undefined if it may have tags that no policy file gives. */
   #tagsOf({ name, within, tags }: LocatedResource): AccessRequest['tags'] {
-    const { hierarchy, tagged, changing, handWritten } = this.facts
+    const { hierarchy, tagged, changes, handWritten } = this.facts
     const withBinding = [
       ...within.filter((one) => tagged.has(one)),
       ...(tagged.has('') ? [policyHolderOf(name)] : []),
     ]
-    if (changing.has('tag') || withBinding.some((one) => !hierarchy.find(one)?.tags)) return undefined
+    if (
+      changes.has('tag written') ||
+      changes.has('tag deleted') ||
+      withBinding.some((one) => !hierarchy.find(one)?.tags)
+    )
+      return undefined
     // Plans and exports may leave tags out, so only in hand-written files does none given mean none.
     return tags ?? (handWritten ? NO_TAGS : undefined)
   }

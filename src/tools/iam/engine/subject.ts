@@ -2,7 +2,7 @@
 import type { Binding } from '../model/bindings.ts'
 import type { Hierarchy } from '../model/hierarchy.ts'
 import { ACCOUNTS_IN, BASIC_ROLE_HOLDERS, type Member, membersOf } from '../model/members.ts'
-import { UNRESOLVED, type Unread } from '../model/model.ts'
+import { UNRESOLVED, type UnreadChange } from '../model/model.ts'
 import { NOT_GIVEN, type Principal } from '../model/principal.ts'
 import { accountName } from '../model/resource-names.ts'
 import { type Truth, all, any } from '../model/truth.ts'
@@ -17,7 +17,7 @@ export interface StandIns {
 interface Surroundings {
   readonly hierarchy: Hierarchy
   readonly groups: ReadonlyMap<string, readonly string[]>
-  readonly changing: ReadonlySet<Unread['kind']>
+  readonly changes: ReadonlySet<UnreadChange>
   readonly standIns: StandIns
 }
 
@@ -69,15 +69,18 @@ export class Subject {
   isSelectedBy(member: Member): Truth {
     const { text, kind, pool } = member
     const principal = this.#principal
-    const { groups, changing, standIns } = this.#surroundings
+    const { groups, changes, standIns } = this.#surroundings
     if (kind === 'indirect') return this.#isSelectedIndirectly(text)
     if (this.members.includes(text)) return true
     if (principal === undefined || principal.kind === 'google') {
       if (kind !== 'group' || principal === undefined) return false
       const unlisted =
         'no source says who is in this group; list its service accounts under "groups" in a policy file'
-      if (changing.has('membership')) return 'a plan changes who is in some group'
-      return groups.get(text.slice('group:'.length))?.includes(principal.email) ?? unlisted
+      const isListed = groups.get(text.slice('group:'.length))?.includes(principal.email)
+      if (isListed === undefined) return unlisted
+      return changes.has(isListed ? 'membership deleted' : 'membership written')
+        ? 'a plan changes who is in some group'
+        : isListed
     }
     if (pool !== principal.pool.id) return false
     if (kind === 'cluster' && this.cluster === undefined) return 'give --cluster-name and --cluster-location'

@@ -22,6 +22,8 @@ export interface ListedResource {
   /** Those above it as an export lists them, nearest first. */
   ancestors: readonly ListedResource[]
   unusable: string | undefined
+  /** Whether a plan marks a part of its name as secret. */
+  sensitive?: boolean | undefined
 }
 
 export interface LocatedResource {
@@ -200,10 +202,11 @@ export class Hierarchy {
     return resource
   }
 
-  #list({ name: text, tags, from }: DeclaredResource): ListedResource {
+  #list({ name: text, tags, sensitive, from }: DeclaredResource): ListedResource {
     const name = blame(from.at('name'), '', () => this.spell(parseResourceName(text)))
     checkAccountName(name, from)
     const resource = this.#ensure(name)
+    resource.sensitive ||= sensitive
     if (tags) resource.tags = { ...resource.tags, ...tags }
     return resource
   }

@@ -42,7 +42,7 @@ export interface DeclaredResource {
   /** The unique ID of a service account or a DNS zone, by which an export names it. */
   readonly uniqueId?: string | undefined
   readonly tags?: Readonly<Record<string, string>> | null | undefined
-  /** Why a service account gets no tokens: it is disabled, or about to be deleted. */
+  /** Why it is of no use: it is disabled, or about to be deleted. A service account then gets no tokens. */
   readonly unusable?: string | undefined
   /** Whether a bucket has uniform bucket-level access, if its source tells. */
   readonly uniformAccess?: Truth | undefined
@@ -116,6 +116,8 @@ export interface Removal extends Pick<DeclaredBinding, 'followed' | 'service'> {
   readonly resource?: string | undefined
   readonly role?: string | undefined
   readonly member?: string | undefined
+  /** Whether its resource is a new one, which has only the bindings that the plan writes. */
+  readonly isOnNew?: boolean | undefined
   /** Null matches only bindings without a condition. */
   readonly condition?: ConditionText | null | undefined
   readonly doubt?: string | undefined
@@ -140,13 +142,14 @@ export interface DeclaredDenial extends Pick<
 }
 
 /** A group's membership, a resource's tag, or a parent that has no known name. podmint does not read it, but notices when it changes. */
-export interface Unread extends Pick<DeclaredBinding, 'original'> {
+export interface Unread extends Pick<DeclaredBinding, 'original' | 'planned'> {
   readonly kind: 'membership' | 'tag' | 'parent'
   /** The full name of the resource that a tag is on, if its source tells. */
   readonly on?: string | undefined
-  /** Whether a plan makes, changes or deletes it, so that a policy file's `groups` or `tags` may be out of date. */
-  readonly isChanging?: boolean
 }
+
+/** What a plan does to some such thing. A policy file's `groups` or `tags` may then be out of date. */
+export type UnreadChange = `${Unread['kind']} ${NonNullable<Unread['planned']>}`
 
 /** The annotations that a plan gives a ServiceAccount. Undefined if it does not show them. */
 export interface DeclaredLink {
@@ -163,6 +166,8 @@ export interface DeclaredRole {
   readonly permissions: readonly string[] | undefined
   /** A plan's definition replaces that of any other source. */
   readonly planned?: boolean
+  /** Whether a plan marks its permissions as secret. Then no binding of it is shown. */
+  readonly sensitive?: boolean
   readonly from: Citation
 }
 
@@ -214,6 +219,8 @@ export class Declarations {
   readonly unread: Unread[] = []
   readonly roles: DeclaredRole[] = []
   readonly pools: DeclaredPool[] = []
+  /** What a plan imports. It was there before the plan, though in no earlier state. */
+  imported: Declarations | undefined
   readonly warnings: string[] = []
   readonly format: SourceFormat
 

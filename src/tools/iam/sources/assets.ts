@@ -93,7 +93,7 @@ export function readAssets(positions: readonly SourcePosition[]): Declarations {
       .replace(/^\/\/storage\.googleapis\.com\/(?!projects\/)/, 'projects/_/buckets/')
       .replace(/^\/\/[^/]+\//, '')
     const provenance = { handWritten: false, from }
-    const whole = { ...provenance, original: data?.value ?? HIDDEN }
+    const whole = { ...provenance, original: data?.at('rules').value ?? data?.at('details').value ?? HIDDEN }
     if (google.isDenyPolicyName(name))
       google.readDenyPolicy(read, name, data?.at('rules').value ?? google.NOT_SHOWN, whole)
     if (name.includes('/principalAccessBoundaryPolicies/')) google.readBoundary(read, whole)

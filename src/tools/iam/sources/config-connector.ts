@@ -266,8 +266,13 @@ function readPolicy(from: SourcePosition, objects: Objects): void {
     read.warnings.push(
       `${from.where}: ${nameOf(from)} refers to an object that is in no --policy file, or that podmint cannot name, or lacks ${PROJECT}`,
     )
-  for (const { role, members, condition } of policy.bindings)
-    read.bindings.push({ resource, service, role, members, condition, ...provenanceOf(from) })
+  for (const { role, members, condition } of policy.bindings) {
+    // Where only the resource is unresolved, the policy's other members do not matter.
+    const original = !members.includes(UNRESOLVED.googleAccount) && {
+      original: [namespaceOf(from), policy.resourceRef],
+    }
+    read.bindings.push({ resource, service, role, members, condition, ...provenanceOf(from), ...original })
+  }
 }
 
 function readPool(from: SourcePosition, objects: Objects): void {

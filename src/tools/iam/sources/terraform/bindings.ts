@@ -97,9 +97,10 @@ export function readBindings(into: Declarations, instance: Instance, names: Name
     for (const { role, members: given, condition } of bindings) {
       const members =
         type === 'google_bigquery_dataset' ? given.map((one) => datasetMember(one, resource)) : given
-      isResolved &&= ![role, ...members, condition?.expression].some((part) =>
-        part?.startsWith('(unresolved'),
-      )
+      // An authorized view or routine names no member.
+      isResolved &&=
+        members.length === 0 ||
+        ![role, ...members, condition?.expression].some((part) => part?.startsWith('(unresolved'))
       if (form !== 'member_remove')
         into.bindings.push({ ...common, ...names.provenanceOf(instance), role, members, condition })
       else if (planned !== 'deleted')
@@ -112,6 +113,7 @@ export function readBindings(into: Declarations, instance: Instance, names: Name
       into.removals.push({
         ...common,
         ...only,
+        isOnNew: targets.some(isUnresolvedName) && names.isOnNew(instance, kind),
         how: planned === 'deleted' ? 'deletes' : planned ? 'owns' : 'owned',
       })
   }

@@ -1,7 +1,6 @@
 // The output of `terraform show -json`, for a plan or a state, as one flat list of resource instances.
 import * as z from 'zod'
 import { Failure } from '../../../../base/core/failure.ts'
-import { groupBy } from '../../../../base/core/group-by.ts'
 import { type Citation, type DeclaredBinding, cite } from '../../model/model.ts'
 
 const fields = z.custom<Readonly<Record<string, unknown>>>(
@@ -46,6 +45,7 @@ const change = z.object({
   after_unknown: z.unknown().optional(),
   before_sensitive: z.unknown().optional(),
   after_sensitive: z.unknown().optional(),
+  importing: z.unknown().optional(),
 })
 
 const shown = state.extend({
@@ -100,6 +100,8 @@ export interface Instance extends Block {
   readonly isData: boolean
   readonly providerKey: string
   readonly values: Readonly<Record<string, unknown>>
+  /** Its values before the plan, if it had any. */
+  readonly before?: Readonly<Record<string, unknown>> | null | undefined
   /** These two mirror `values`, with `true` for each part that is so. */
   readonly unknown: unknown
   readonly sensitive: unknown
@@ -114,6 +116,8 @@ export interface Instance extends Block {
 
 export interface TerraformOutput {
   readonly instances: readonly Instance[]
+  /** What the plan imports, as it is at Google now. */
+  readonly imported: readonly Instance[]
   /** Whether any expression reads a value that could name a member, and is known only after apply. */
   readonly mayAwaitMembers: boolean
   readonly providers: Readonly<Record<string, { readonly expressions: Readonly<Record<string, unknown>> }>>
@@ -176,22 +180,25 @@ function parse(value: unknown, label: string): z.infer<typeof shown> {
   return data
 }
 
+/** Most of what Google's resources show after the apply is a path or a time, and no member. */
 function mayAwaitMembers({
   relevant_attributes: read,
   resource_changes: changes,
 }: z.infer<typeof shown>): boolean {
   const withoutKey = (address: string): string => address.replace(/\[(?:"(?:[^"\\]|\\.)*"|\d+)\]$/, '')
-  const attributes = groupBy(read, ({ resource }) => [...new Set([resource, withoutKey(resource)])])
-  return changes.some(({ address, type, change: { after_unknown: unknown } }) => {
-    const names = new Set(attributes.get(withoutKey(address))?.map(({ attribute }) => attribute[0]))
-    // Most of what Google's resources show after the apply is a path or a time.
-    const mayBeMember = (name: string): boolean =>
-      !type.startsWith('google_') ||
-      /email|member|identity|account|number/.test(type.endsWith('_pool') ? type : name)
-    return Object.keys(unknown ?? {}).some(
-      (name) => (names.has(name) || names.has(undefined)) && mayBeMember(name) && isMarked(unknown, name),
-    )
-  })
+  const paths = new Map<string, Set<string>>()
+  for (const { resource, attribute } of read)
+    entryOf(paths, withoutKey(resource), () => new Set()).add(attribute.join('.'))
+  return changes.some(({ address, type, change: { after_unknown: unknown } }) =>
+    [...(paths.get(withoutKey(address)) ?? [])].some((path) =>
+      // An empty path stands for the whole resource.
+      (path ? path.split('.', 1) : Object.keys(unknown ?? {})).some((name) => {
+        const words = type.endsWith('_pool') ? type : `${path} ${name} ${JSON.stringify(dig(unknown, name))}`
+        const mayBeMember = !type.startsWith('google_') || /email|member|identity|account|number/.test(words)
+        return mayBeMember && isMarked(unknown, name)
+      }),
+    ),
+  )
 }
 
 /** `prefix` goes before each address, to tell several plans apart. */
@@ -199,12 +206,12 @@ export function readInstances(value: unknown, label: string, prefix: string): Te
   const parsed = parse(value, label)
   const { values, prior_state: prior, resource_changes: changes, configuration } = parsed
   const root = newModule({ within: undefined, config: undefined }, configuration?.root_module)
-  const instances: Instance[] = []
+  const [instances, imported]: [Instance[], Instance[]] = [[], []]
   const configs = new Map<ModuleConfig | undefined, Map<string, ModuleConfig['resources'][number]>>()
 
   type Named = { address: string; mode: string; type: string; name: string; index?: InstanceKey }
   type Content = Pick<Instance, 'values' | 'sensitive'> & Partial<Instance>
-  const add = (entry: Named, moduleAddress: string | undefined, content: Content): void => {
+  const add = (entry: Named, moduleAddress: string | undefined, content: Content, into = instances): void => {
     const { address, mode, type, name, index: key } = entry
     const within = moduleAt(root, moduleAddress)
     const isData = mode === 'data'
@@ -231,7 +238,7 @@ export function readInstances(value: unknown, label: string, prefix: string): Te
       ...unchanged,
       ...content,
     }
-    instances.push(instance)
+    into.push(instance)
     if (instance.planned !== 'deleted')
       entryOf(within.resources, local, () => new Map<InstanceKey, Instance>()).set(key, instance)
   }
@@ -246,6 +253,7 @@ export function readInstances(value: unknown, label: string, prefix: string): Te
     // A forgotten or abandoned resource leaves the state, and stays at Google.
     const stays =
       actions.includes('forget') || (actions.includes('delete') && before?.deletion_policy === 'ABANDON')
+    if (old && entry.change.importing) add(entry, module, old, imported)
     if (old && stays) add(entry, module, old)
     else if (old && (actions.includes('delete') || actions.includes('update')))
       add(entry, module, {
@@ -258,7 +266,15 @@ export function readInstances(value: unknown, label: string, prefix: string): Te
     const planned = entry.mode === 'data' ? undefined : actions.includes('no-op') ? 'kept' : 'written'
     const startsOrEnds = actions.includes('create')
     if (after)
-      add(entry, module, { values: after, unknown, sensitive: after_sensitive, planned, startsOrEnds, from })
+      add(entry, module, {
+        values: after,
+        before,
+        unknown,
+        sensitive: after_sensitive,
+        planned,
+        startsOrEnds,
+        from,
+      })
   }
 
   // Of a plan's earlier state, this takes the data sources already read, and what `-target` left out.
@@ -273,6 +289,7 @@ export function readInstances(value: unknown, label: string, prefix: string): Te
   }
   return {
     instances,
+    imported,
     mayAwaitMembers: mayAwaitMembers(parsed),
     providers: configuration?.provider_config ?? {},
   }
@@ -282,9 +299,10 @@ export function readInstances(value: unknown, label: string, prefix: string): Te
 export const dig = (value: unknown, ...path: readonly PropertyKey[]): unknown =>
   path.reduce((inner, key) => (inner as Record<PropertyKey, unknown> | null | undefined)?.[key], value)
 
-/** Whether a mirror such as `unknown` marks this attribute, any part of it, or the whole instance. */
-export function isMarked(mirror: unknown, attribute: string): boolean {
-  const anyTrue = (part: unknown): boolean =>
-    part === true || (typeof part === 'object' && part !== null && Object.values(part).some(anyTrue))
-  return mirror === true || anyTrue(dig(mirror, attribute))
-}
+/** Whether a mirror such as `unknown` marks any part. */
+export const hasMark = (part: unknown): boolean =>
+  part === true || (typeof part === 'object' && part !== null && Object.values(part).some(hasMark))
+
+/** Whether it marks this attribute, any part of it, or the whole instance. */
+export const isMarked = (mirror: unknown, attribute: string): boolean =>
+  mirror === true || hasMark(dig(mirror, attribute))

@@ -19,6 +19,8 @@ const isAgent = ({ type }: Instance): boolean =>
   )
 
 const shapeOf = (pattern: string): string => pattern.replace(/\{\w+\}/g, '*')
+const hasShape = (type: string, pattern: string): boolean =>
+  shapeOf(kindOfType(type)?.pattern ?? '') === shapeOf(pattern)
 // A chain of resources that name each other is a few long, unless the file was made up.
 const MAX_DEPTH = 16
 
@@ -64,9 +66,15 @@ export class Names {
   }
 
   /** Call it after reading the instance's values, which may turn out to be sensitive. */
-  provenanceOf({ planned, values, from }: Instance): Provenance {
-    // A plan does not hold the text of an expression, so two that it writes may look alike and still differ.
-    const original = planned === 'written' ? HIDDEN : values
+  provenanceOf({ planned, values, unknown, config, from }: Instance): Provenance {
+    // A plan does not hold the text of an expression, so two unknown values may look alike and still differ.
+    // It leaves dynamic blocks out too.
+    const given = [...Object.keys(config?.expressions ?? {}), 'condition', 'rules', 'access']
+    const isHidden = given.some((attribute) => isMarked(unknown, attribute))
+    // Each member and role is compared by itself, and Google changes an etag with any other binding of the policy.
+    const original = isHidden
+      ? HIDDEN
+      : { ...values, members: undefined, policy_data: undefined, etag: undefined }
     return { planned, original, handWritten: false, sensitive: this.sawSensitive, from }
   }
 
@@ -102,6 +110,13 @@ export class Names {
   /** The names that the resource of a binding may have: one as a rule, and with `*` for each part that is not known. */
   targetsOf(binding: Instance, { pattern }: ResourceKind): string[] {
     return this.#fill(binding, pattern, argumentsOf(pattern).at(-1) ?? '')
+  }
+
+  /** Whether a binding can only be on a resource that the plan creates, whatever its name turns out to be. */
+  isOnNew(binding: Instance, { pattern }: ResourceKind): boolean {
+    const argument = argumentsOf(pattern).at(-1) ?? ''
+    const isNew = ({ type, startsOrEnds }: Instance): boolean => startsOrEnds && hasShape(type, pattern)
+    return isMarked(binding.unknown, argument) && this.origins(binding, argument, isNew) !== undefined
   }
 
   /** The name of a resource itself, with `*` for each part that is not known. */
@@ -169,10 +184,8 @@ export class Names {
     if (last === undefined && attribute === 'location' && instance.config?.expressions.location === undefined)
       last = this.text(instance, 'region') ?? this.#providerConstant(instance, 'region')
     if (last === undefined) {
-      const isOfShape = ({ type }: Instance): boolean =>
-        shapeOf(kindOfType(type)?.pattern ?? '') === shapeOf(pattern)
       const names = this.#deeper(() =>
-        this.origins(instance, attribute, isOfShape)?.map((origin) =>
+        this.origins(instance, attribute, ({ type }) => hasShape(type, pattern))?.map((origin) =>
           this.nameOf(origin, kindOfType(origin.type) as ResourceKind),
         ),
       )

@@ -1,5 +1,5 @@
 // A Terraform or OpenTofu plan or state, as `show -json` prints it.
-import { Declarations, HIDDEN } from '../../model/model.ts'
+import { Declarations } from '../../model/model.ts'
 import { readAcl, readBoundary } from '../google-objects.ts'
 import { BINDING_TYPE, readBindings } from './bindings.ts'
 import { readDenials, readService } from './denials.ts'
@@ -18,10 +18,16 @@ function readRole(into: Declarations, instance: Instance, names: Names): void {
   const name = names.customRoleName(instance)
   if (name === undefined || (planned === 'deleted' && !isDestroyed)) return
   const isOff = isDestroyed || values.deleted === true || values.stage === 'DISABLED'
-  const isShown = !isMarked(instance.sensitive, 'permissions') && !isMarked(instance.unknown, 'permissions')
+  const isShown = !isMarked(instance.unknown, 'permissions')
   const listed = isShown && Array.isArray(values.permissions) ? values.permissions.map(String) : undefined
   if (isOff || listed || planned)
-    into.roles.push({ name, permissions: isOff ? [] : listed, planned: planned !== undefined, from })
+    into.roles.push({
+      name,
+      permissions: isOff ? [] : listed,
+      sensitive: isMarked(instance.sensitive, 'permissions'),
+      planned: planned !== undefined,
+      from,
+    })
 }
 
 function readOther(into: Declarations, instance: Instance, names: Names): void {
@@ -36,14 +42,8 @@ function readOther(into: Declarations, instance: Instance, names: Names): void {
     readAcl(into, bucket, names.provenanceOf(instance))
   } else if (MEMBERSHIP_TYPE.test(type) || TAG_TYPE.test(type)) {
     const kind = TAG_TYPE.test(type) ? 'tag' : 'membership'
-    const isChanging = planned === 'written' || planned === 'deleted'
     if (!isData)
-      into.unread.push({
-        kind,
-        on: names.text(instance, 'parent'),
-        isChanging,
-        original: isChanging ? HIDDEN : instance.values,
-      })
+      into.unread.push({ ...names.provenanceOf(instance), kind, on: names.text(instance, 'parent') })
   } else if (type === 'google_project_service') readService(into, instance, names)
   else if (LINKING_TYPE.test(type) && planned !== 'deleted') readLink(into, instance, names)
   else {
@@ -74,5 +74,7 @@ export function readTerraform(output: TerraformOutput, label: string): Declarati
     read.warnings.push(
       `${label}: ${unresolved.length} of ${bindings} IAM resources could not be resolved: ${unresolved.slice(0, MAX_NAMED).join(', ')}${more}`,
     )
+  if (output.imported.length > 0)
+    read.imported = readTerraform({ ...output, instances: output.imported, imported: [] }, label)
   return read
 }

@@ -11,6 +11,7 @@ import {
   type ModuleInstance,
   calledModule,
   dig,
+  hasMark,
   isMarked,
   keyOf,
 } from './instances.ts'
@@ -88,7 +89,10 @@ export function originsOf(
       return all.size > MAX_ORIGINS ? undefined : [...all.values()]
     }
     const [kind, name = ''] = head.split('.')
-    if (head === 'each.value') return follow(block, block.config?.for_each_expression)
+    // Each instance gets one element, which is unknown only if that is. A function of a whole list, such as `sort`,
+    // is unknown if any element is, so elsewhere a known instance stays a candidate.
+    if (head === 'each.value')
+      return follow(block, block.config?.for_each_expression)?.filter(({ unknown }) => hasMark(unknown))
     if (kind === 'local' || kind === 'self') return undefined
     if (kind === 'var') {
       const given = within.config?.expressions[name]

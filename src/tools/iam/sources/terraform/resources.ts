@@ -1,4 +1,5 @@
 // What a plan says of a resource itself: where it lies, whether it goes, and the access that it comes with.
+import { isDeepStrictEqual } from 'node:util'
 import { type Declarations, UNRESOLVED } from '../../model/model.ts'
 import { instanceServiceOf } from '../../model/resource-kinds.ts'
 import { accountEmailOf, isResourceName, isUnresolvedName } from '../../model/resource-names.ts'
@@ -66,7 +67,10 @@ function readOwnAccess(into: Declarations, instance: Instance, names: Names, res
   const asExported = !isNew && planned !== 'deleted' && { planned: undefined }
   for (const entry of accessEntries(access, resource))
     into.bindings.push({ ...provenance, ...asExported, ...entry, resource })
-  if ((hasList || isNew) && planned !== 'deleted') into.removals.push({ how: 'owns', resource, from })
+  // Only a list, which may be a dynamic one, makes a plan set or change the access.
+  const isRewritten =
+    planned === 'written' && !isDeepStrictEqual(instance.before?.access, instance.values.access)
+  if ((hasList || isRewritten) && planned !== 'deleted') into.removals.push({ how: 'owns', resource, from })
 }
 
 export function readResource(into: Declarations, instance: Instance, names: Names): void {
