@@ -224,7 +224,8 @@ export function compareAccess(
   time: number,
 ): Change[] {
   const [earlier, later] = [before.access.policy.facts, after.access.policy.facts]
-  const shifts = [shiftsBetween(earlier, later, time), shiftsBetween(later, earlier, time)] as const
+  const forLosses = shiftsBetween(earlier, later, time)
+  const shifts = [forLosses, { ...forLosses, prints: new Fingerprints(later, earlier) }] as const
   const changes = asked.map((workload) => {
     const known = [before, after].map((workloads) => ({ workloads, own: workloads.describe(workload) }))
     // If its link is in doubt, each that it could have is compared, and no difference is certain.
