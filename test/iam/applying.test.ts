@@ -274,6 +274,7 @@ await t.test("Config Connector's external names and parents are read, or left in
     object('IAMPolicyMember', 'a', { member: POD, role: PUBLISHER, resourceRef: { kind, external } })
   t.equal(await outcome(on('PubSubTopic', `//pubsub.googleapis.com/${PUBLISH[1]}`)), 'yes')
   t.equal(await outcome(on('PubSubTopic', 'demo/jobs')), 'unknown')
+  t.equal(await outcome(object('PubSubTopic', 'jobs', { projectRef: { external: '' } })), 'no')
   t.equal(
     await outcome(on('Folder', '7'), object('Project', 'demo', { folderRef: { external: '7' } })),
     'yes',

@@ -181,6 +181,12 @@ await t.test('a change that the later side does not spell out is still noticed',
     'unknown',
     'a folder without a number',
   )
+  const inner = (folder: string) => [
+    onFolder,
+    project('in'),
+    connector('Folder', 'in', { folderRef: { name: folder } }),
+  ]
+  t.equal(await outcome(inner('a'), inner('b')), 'unknown', 'the folder above it moves')
 
   const toApp = resource('projects/demo', bind(PUBLISHER, `serviceAccount:${APP}`))
   const expiring = account(

@@ -11,7 +11,8 @@ import { misfitText } from '../model/resource-types.ts'
 import { type Truth, all, isDoubt, outcomeOf } from '../model/truth.ts'
 import type { PoolProvider } from '../model/world.ts'
 import { type CanIAnswer, NO_REMARKS, answerFrom } from './answer.ts'
-import { type Chosen, exchange } from './exchange.ts'
+import type { Chosen } from './choose-provider.ts'
+import { exchange } from './exchange.ts'
 
 /** A ServiceAccount, with what its annotations say. */
 export interface WorkloadIdentity {

@@ -6,7 +6,7 @@ import type { StandIns } from '../engine/subject.ts'
 import type { Declarations } from '../model/model.ts'
 import { type PolicyInput, openSources } from '../sources/read.ts'
 import { Access } from './access.ts'
-import { chooseProvider } from './exchange.ts'
+import { chooseProvider } from './choose-provider.ts'
 
 export interface AccessOptions {
   readonly policy: readonly PolicyInput[]

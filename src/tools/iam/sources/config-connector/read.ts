@@ -1,28 +1,29 @@
 // Config Connector's IAM objects, among whatever other manifests a file holds.
 import * as z from 'zod'
-import { closed, listOf } from '../model/schema.ts'
-import type { SourcePosition } from '../../../base/io/source-position.ts'
-import { type ConditionText, Declarations, UNRESOLVED } from '../model/model.ts'
-import { RESOURCE_KINDS, instanceServiceOf } from '../model/resource-kinds.ts'
-import { isContainer, isInBucket, isResourceName, isUnresolvedName } from '../model/resource-names.ts'
-import { type Truth, isDoubt } from '../model/truth.ts'
-import * as google from './google-objects.ts'
-import { permissions, roleName } from './policy-schema.ts'
-import { readPoolObject } from './providers.ts'
+import { closed, listOf } from '../../model/schema.ts'
+import type { SourcePosition } from '../../../../base/io/source-position.ts'
+import { type ConditionText, type Declarations, UNRESOLVED } from '../../model/model.ts'
+import { instanceServiceOf } from '../../model/resource-kinds.ts'
+import { isContainer, isInBucket, isResourceName, isUnresolvedName } from '../../model/resource-names.ts'
+import { type Truth, isDoubt } from '../../model/truth.ts'
+import * as google from '../google-objects.ts'
+import { permissions, roleName } from '../policy-schema.ts'
+import { readPoolObject } from '../providers.ts'
+import {
+  Objects,
+  PROJECT,
+  type Reference,
+  annotationOf,
+  idOf,
+  kindOf,
+  memberSource,
+  nameOf,
+  namespaceOf,
+  reference,
+} from './objects.ts'
 
-const PROJECT = 'cnrm.cloud.google.com/project-id'
 const text = z.string().optional()
-
-const reference = closed({
-  apiVersion: text,
-  kind: text,
-  name: text,
-  namespace: text,
-  external: text,
-  type: text,
-})
 const condition = closed({ title: text, description: text, expression: z.string() }).optional()
-const memberSource = { member: text, memberFrom: z.record(z.string(), reference).optional() }
 const policyMember = closed({ resourceRef: reference, role: roleName, condition, ...memberSource })
 const partialPolicy = closed({
   resourceRef: reference,
@@ -34,8 +35,6 @@ const wholePolicy = closed({
   auditConfigs: z.unknown().optional(),
 })
 
-type Reference = z.infer<typeof reference>
-
 export const isKubernetesObject = (document: SourcePosition): boolean =>
   typeof document.at('apiVersion').value === 'string'
 
@@ -44,132 +43,12 @@ const unpacked = (object: SourcePosition): SourcePosition[] =>
     ? object.field('items').items().flatMap(unpacked)
     : [object]
 
-const namespaceOf = (object: SourcePosition): string => object.field('metadata', 'namespace').text() ?? ''
-const nameOf = (object: SourcePosition): string =>
-  object.field('metadata', 'name').text() ?? object.fail('has no metadata.name')
-const idOf = (object: SourcePosition): string => object.field('spec', 'resourceID').text() ?? nameOf(object)
-const kindOf = (object: SourcePosition): string => object.field('kind').text() ?? object.fail('has no kind')
-const annotationOf = (object: SourcePosition | undefined, key: string): string | undefined =>
-  object?.field('metadata', 'annotations', key).text()
-
 const provenanceOf = (from: SourcePosition): google.Provenance => ({
   handWritten: false,
   planned: 'written',
   original: [namespaceOf(from), from.at('spec').value],
   from,
 })
-
-/** The objects of all files together, since one may refer to another in any of them. */
-class Objects {
-  readonly read = new Declarations('config-connector')
-  readonly #byName = new Map<string, SourcePosition>()
-
-  constructor(objects: readonly SourcePosition[]) {
-    for (const object of objects)
-      this.#byName.set(`${kindOf(object)} ${namespaceOf(object)}/${nameOf(object)}`, object)
-  }
-
-  /** `*` if no file tells. */
-  projectOf(object: SourcePosition): string {
-    if (kindOf(object) === 'Project') return idOf(object)
-    const projectRef = object.field('spec', 'projectRef')
-    if (projectRef.value !== undefined)
-      return this.resourceAt(object, { ...projectRef.parse(reference), kind: 'Project' }).replace(
-        'projects/',
-        '',
-      )
-    const namespace = this.#byName.get(`Namespace /${namespaceOf(object)}`)
-    return annotationOf(object, PROJECT) ?? annotationOf(namespace, PROJECT) ?? '*'
-  }
-
-  /** The name at Google of what an object stands for, with `*` for each part that is not known. */
-  resourceOf(object: SourcePosition): string | undefined {
-    const kind = kindOf(object)
-    const { pattern } = RESOURCE_KINDS.find(({ configConnector }) => configConnector === kind) ?? {}
-    if (pattern === undefined) return undefined
-    // Google chooses a folder's number, so the object's name is not it.
-    if (kind === 'Folder') return `folders/${object.field('spec', 'resourceID').text() ?? '*'}`
-    const stem = pattern.slice(0, pattern.lastIndexOf('{'))
-    const own =
-      kind === 'IAMServiceAccount'
-        ? `${idOf(object)}@${this.projectOf(object)}.iam.gserviceaccount.com`
-        : idOf(object)
-    const [key, outerKind] = OUTER_REFERENCES[kind] ?? []
-    if (key !== undefined) {
-      const outer = this.resourceAt(object, {
-        ...object.field('spec', key).parse(reference),
-        kind: outerKind,
-      })
-      return `${outer}/${stem.split('/').at(-2)}/${own}`
-    }
-    return own.includes('*') ? 'projects/*/serviceAccounts/*' : this.#filled(stem, object) + own
-  }
-
-  find(
-    referrer: SourcePosition,
-    { kind, name, namespace = namespaceOf(referrer) }: Reference,
-  ): SourcePosition | undefined {
-    return this.#byName.get(`${kind} ${namespace}/${name}`)
-  }
-
-  resourceAt(referrer: SourcePosition, ref: Reference): string {
-    const { kind = '', name, external } = ref
-    const { pattern } = RESOURCE_KINDS.find(({ configConnector }) => configConnector === kind) ?? {}
-    const unresolved = pattern?.replace(/\{\w+\}/g, '*') ?? UNRESOLVED.otherResource
-    if (external) {
-      const whole = /(?:^|\.com\/)((?:projects|folders|organizations)\/.+)/.exec(external)?.[1]
-      if (whole !== undefined) return whole
-      // Each kind has short forms of its own, such as `PROJECT/LOCATION/RING/KEY`.
-      if (pattern === undefined || external.includes('/')) return unresolved
-      return (
-        this.#filled(pattern.slice(0, pattern.lastIndexOf('{')), referrer).replace(
-          /^projects\/[^/]+(?=\/serviceAccounts)/,
-          'projects/-',
-        ) + external
-      )
-    }
-    if (kind === 'Project' && name === undefined) return `projects/${this.projectOf(referrer)}`
-    const target = this.find(referrer, ref)
-    return (target && this.resourceOf(target)) ?? unresolved
-  }
-
-  membersOf(
-    referrer: SourcePosition,
-    { member, memberFrom }: z.infer<z.ZodObject<typeof memberSource>>,
-  ): string[] {
-    if (member !== undefined) return [member]
-    if (memberFrom === undefined) throw referrer.fault('a binding needs member or memberFrom')
-    // The other sources of a member are all Google's own agents.
-    if (memberFrom.serviceAccountRef === undefined) return [UNRESOLVED.agent]
-    const account = this.resourceAt(referrer, { ...memberFrom.serviceAccountRef, kind: 'IAMServiceAccount' })
-    return [
-      isUnresolvedName(account) ? UNRESOLVED.googleAccount : `serviceAccount:${account.replace(/.*\//, '')}`,
-    ]
-  }
-
-  #filled(stem: string, object: SourcePosition): string {
-    return stem.replace(/\{(\w+)\}/g, (_, key) =>
-      key === 'project'
-        ? this.projectOf(object)
-        : (key === 'location' && object.field('spec', 'location').text()) || '*',
-    )
-  }
-}
-
-/** The kinds that lie in another resource, with the field that names it and its kind. */
-const OUTER_REFERENCES: Readonly<Record<string, readonly [string, string]>> = {
-  KMSCryptoKey: ['keyRingRef', 'KMSKeyRing'],
-  SpannerDatabase: ['instanceRef', 'SpannerInstance'],
-  BigtableTable: ['instanceRef', 'BigtableInstance'],
-  BigQueryTable: ['datasetRef', 'BigQueryDataset'],
-}
-
-/** The fields that say what an object lies in or is attached to, with the kind that each refers to. */
-const CONTAINER_REFERENCES = [
-  ['projectRef', 'Project'],
-  ['folderRef', 'Folder'],
-  ['organizationRef', 'Organization'],
-] as const
 
 interface Bound {
   readonly role: string
@@ -209,18 +88,20 @@ function policyOf(
   }
 }
 
-function containerOf(object: SourcePosition, objects: Objects): string | undefined {
-  const spec = object.at('spec')
-  const [key, kind] = CONTAINER_REFERENCES.find(([one]) => spec.at(one).value) ?? []
-  return key && objects.resourceAt(object, { ...spec.field(key).parse(reference), kind })
-}
-
 /** Config Connector leaves a field that is not set as Google has it. `bucketPolicyOnly` is this one's old name. */
 function uniformAccessOf(spec: SourcePosition): Truth {
   const value = spec.at('uniformBucketLevelAccess').value ?? spec.at('bucketPolicyOnly').value
   return typeof value === 'boolean'
     ? value
     : 'a federated principal needs uniformBucketLevelAccess: true, which this bucket does not set'
+}
+
+/** Null if it is a folder whose number no file gives. */
+function parentOf(object: SourcePosition, objects: Objects, name: string): string | null | undefined {
+  const project = `projects/${objects.projectOf(object)}`
+  if (isInBucket(name)) return isResourceName(project) ? project : undefined
+  const container = isContainer(name) ? objects.containerOf(object) : undefined
+  return container === undefined || isResourceName(container) ? container : null
 }
 
 function readResource(from: SourcePosition, objects: Objects, name: string): void {
@@ -237,14 +118,10 @@ function readResource(from: SourcePosition, objects: Objects, name: string): voi
     else read.removals.push({ how: 'owns', resource: name, from })
     for (const entry of entries) read.bindings.push({ ...entry, ...provenanceOf(from), resource: name })
   }
+  const parent = parentOf(from, objects, name)
+  if (parent === null)
+    read.unread.push({ kind: 'parent', original: [nameOf(from), spec.at('folderRef').value] })
   if (!isResourceName(name)) return
-  const above = isInBucket(name)
-    ? `projects/${project ?? '*'}`
-    : isContainer(name)
-      ? containerOf(from, objects)
-      : ''
-  const parent = above && isResourceName(above) ? above : above && isContainer(name) ? null : undefined
-  if (parent === null) read.unread.push({ kind: 'parent', original: [name, spec.at('folderRef').value] })
   if (parent) read.resources.push({ name: parent, from })
   const isNeverPublic = spec.at('publicAccessPrevention').value === 'enforced' || undefined
   const unusable = spec.at('disabled').value === true ? 'is disabled' : undefined
@@ -301,7 +178,7 @@ function readObject(from: SourcePosition, objects: Objects): void {
     if (!isUnresolvedName(owner))
       read.roles.push({ name: `${owner}/roles/${idOf(from)}`, permissions: held, planned: true, from })
   } else if (kind === 'IAMDenyPolicy') {
-    const point = containerOf(from, objects)
+    const point = objects.containerOf(from)
     const rules = spec.at('rules').value ?? google.NOT_SHOWN
     google.readDenyPolicy(read, `${point}/denypolicies/${idOf(from)}`, rules, provenanceOf(from))
   } else if (/^Storage\w+AccessControl$/.test(kind)) {
