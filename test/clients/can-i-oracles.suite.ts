@@ -32,6 +32,7 @@ const condition = fc.option(
     `resource.name.startsWith('${BUCKET}/objects/tmp/')`,
     "resource.type != 'storage.googleapis.com/Object'",
     "request.time < date('2020-01-01')",
+    "resource.matchTag('9/env', 'prod')",
   ),
   { freq: 2, nil: undefined },
 )
@@ -63,15 +64,38 @@ const parts = {
   uniformAccess: fc.constantFrom(true, true, true, false),
   parent: fc.constantFrom('projects/demo', 'projects/demo', 'projects/other'),
   groups: fc.constantFrom<object>({}, { 'ops@example.com': [APP] }, { 'ops@example.com': [] }),
+  tags: fc.constantFrom({ '9/env': 'prod' }, { '9/env': 'dev' }),
+  folder: fc.constantFrom('folders/1', 'folders/2'),
+  onFolder: bindings,
+  denyPoint: fc.constantFrom('projects%2Fdemo', 'folders%2F1'),
   linker: fc.constantFrom(POD, POD, POD, POD.replace('web', 'db')),
 }
 const anyParts = fc.record(parts)
 type Parts = typeof anyParts extends fc.Arbitrary<infer T> ? T : never
 
-const policyOf = ({ onProject, onBucket, onTopic, rules, uniformAccess, parent, groups, linker }: Parts) => ({
+const policyOf = ({
+  onProject,
+  onBucket,
+  onTopic,
+  rules,
+  uniformAccess,
+  parent,
+  groups,
+  linker,
+  tags,
+  folder,
+  onFolder,
+  denyPoint,
+}: Parts) => ({
   resources: [
-    resource('projects/demo', ...onProject),
-    { name: 'projects/other' },
+    { name: 'organizations/9' },
+    { ...resource('folders/1', ...onFolder), parent: 'organizations/9' },
+    { name: 'folders/2', parent: 'organizations/9' },
+    { ...resource('projects/demo', ...onProject), parent: folder, tags },
+    { name: 'projects/other', parent: 'folders/2' },
+    // So that a grant on the folder always reaches something.
+    { name: 'projects/third', parent: 'folders/1', tags: { '9/env': 'prod' } },
+    { name: 'projects/_/buckets/third', parent: 'projects/third' },
     // Google takes no basic role on a bucket, and no condition on one without uniform access.
     {
       ...resource(
@@ -86,7 +110,7 @@ const policyOf = ({ onProject, onBucket, onTopic, rules, uniformAccess, parent, 
     resource(`projects/demo/serviceAccounts/${APP}`, bind('roles/iam.workloadIdentityUser', linker)),
   ],
   denyPolicies: [
-    { name: 'policies/cloudresourcemanager.googleapis.com%2Fprojects%2Fdemo/denypolicies/d', rules },
+    { name: `policies/cloudresourcemanager.googleapis.com%2F${denyPoint}/denypolicies/d`, rules },
   ],
   groups,
 })
@@ -140,13 +164,16 @@ await t.test('the gateway lets a call through exactly when can-i says yes', asyn
 await t.test('--since misses no answer that turns, and is certain only of one that does', async (t) => {
   const questions = [
     ...['get', 'delete', 'list'].flatMap((verb) =>
-      ['reports/objects/a', 'reports/objects/tmp/a', 'plain/objects/a'].map((path) => [
+      ['reports/objects/a', 'reports/objects/tmp/a', 'plain/objects/a', 'third/objects/a'].map((path) => [
         `storage.objects.${verb}`,
         `projects/_/buckets/${path}`,
       ]),
     ),
     ...['publish', 'get'].flatMap((verb) =>
-      [TOPIC, 'projects/demo/topics/mail'].map((name) => [`pubsub.topics.${verb}`, name]),
+      [TOPIC, 'projects/demo/topics/mail', 'projects/third/topics/a'].map((name) => [
+        `pubsub.topics.${verb}`,
+        name,
+      ]),
     ),
   ] as [string, string][]
   const seen = new Set<string>()

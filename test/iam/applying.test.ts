@@ -96,6 +96,12 @@ await t.test('a plan outranks a state or an export, in any order', async (t) => 
     [folder('folders/2'), 'no'],
   ] as const)
     t.same(await inBothOrders(exported, planOf(moved)), [expected, expected])
+  const listing = { resources: [{ name: 'folders/3' }, { name: 'projects/demo', parent: 'folders/3' }] }
+  t.equal(
+    await outcome(exported, planOf(project(new After('local.a'))), listing),
+    'yes',
+    'a file settles a hidden parent',
+  )
   t.equal(await outcome(exported, asState(project('3')), planOf(project('2'))), 'no')
 
   const provider = (namespace: string) =>
@@ -118,6 +124,13 @@ await t.test('a plan outranks a state or an export, in any order', async (t) => 
   })
   const enabling = planOf(app(false), link, member({ member: `serviceAccount:${APP}` }))
   t.same(await inBothOrders(asState(app(true)), enabling, APP), ['yes', 'yes'])
+  const unset = {
+    apiVersion: 'iam.cnrm.cloud.google.com/v1beta1',
+    kind: 'IAMServiceAccount',
+    metadata: { name: 'app', annotations: { 'cnrm.cloud.google.com/project-id': 'demo' } },
+  }
+  const disabled = asState(app(true), link, member({ member: `serviceAccount:${APP}` }))
+  t.same(await inBothOrders(disabled, unset, APP), ['no', 'no'], 'but not by what it leaves unset')
 })
 
 await t.test('a hand-written rule does not know what only a plan lists', async (t) => {
@@ -180,7 +193,6 @@ await t.test('a plan that Google would reject is refused', async (t) => {
     [[member({ role: 'projects/shared/roles/mine' })], /can be granted only in projects\/shared/],
     [[member({ role: 'roles/storage.legacyBucketReader' })], /only for buckets/],
     [[onBucket({ role: 'roles/owner' })], /no roles\/owner on a bucket/],
-    [[isPrivate, onBucket({ member: 'allUsers' })], /public access prevention/],
     [[deny({ denied_principals: [POD] })], /starts with principal:/],
     [[deny({ denied_permissions: [PUBLISH[0]] })], /has the form storage.googleapis.com/],
     [
@@ -315,4 +327,23 @@ await t.test('an answer about what the plan deletes says so, and offers no fix t
     planOf(planned('google_pubsub_topic.t', { name: 'jobs', project: 'demo' }, DELETED)),
   )
   t.match(ask(...PUBLISH), { notes: [/is deleted by google_pubsub_topic.t/], fix: undefined })
+})
+
+await t.test('a secret annotation hides only the link that it is', async (t) => {
+  const withSecret = (key: string, name: string) =>
+    planOf(
+      member(),
+      planned(
+        'kubernetes_service_account_v1.a',
+        { metadata: [{ namespace: 'app', name, annotations: { [key]: 'hunter2' } }] },
+        { sensitive: { metadata: [{ annotations: { [key]: true } }] } },
+      ),
+    )
+  const ask = (plan: string) => canI.ask(inputsOf([plan]), APP_WEB, ...PUBLISH)
+  const LINK = 'iam.gke.io/gcp-service-account'
+  t.equal((await ask(withSecret('example.com/token', 'web'))).outcome, 'yes')
+  t.equal((await ask(withSecret(LINK, 'db'))).outcome, 'yes')
+  const hidden = await ask(withSecret(LINK, 'web'))
+  t.equal(hidden.outcome, 'unknown')
+  t.notMatch(JSON.stringify(hidden), 'hunter2')
 })

@@ -37,6 +37,8 @@ await t.test("a provider is read from an export and from Config Connector's obje
   })
   for (const provider of [exported, connector])
     t.same([await outcome(granted, provider('app')), await outcome(granted, provider('shop'))], ['yes', 'no'])
+  const onGke = inputsOf([granted, exported('app')], { defaults: { projectId: true, cluster: false } })
+  t.equal((await canI.ask(onGke, APP_WEB, ...PUBLISH)).outcome, 'no', '--cluster-name means GKE')
   t.equal(await outcome(granted), 'unknown', 'no source has the provider')
 })
 

@@ -174,6 +174,8 @@ await t.test('a change that the later side does not spell out is still noticed',
     'unknown',
     'a deleted object beside an export',
   )
+  const respelt = grant({ kind: 'Project', external: 'projects/1234567890' })
+  t.equal(await outcome([live, onProject], [live, respelt]), 'yes')
   const onFolder = grant({ kind: 'Folder', name: 'a' })
   t.equal(await outcome([onFolder, project('a')], [onFolder, project('a')]), 'yes')
   t.equal(
@@ -296,4 +298,17 @@ await t.test('a move is reported once, meets the deny rules there, and shows no 
   )
   t.equal(await outcome([secretRole], [secretRole]), 'yes')
   t.notMatch((await since(inputsOf([planOf()]), [{ inline: secretRole }], APP_WEB)).text, PUBLISH[0])
+})
+
+await t.test('the same condition under other tags is judged again', async (t) => {
+  const tagged = (tags: object) => [
+    {
+      resources: [
+        { ...resource(PUBLISH[1], bind(PUBLISHER, POD, "resource.matchTag('9/env', 'prod')")), tags },
+      ],
+    },
+  ]
+  const prod = { '9/env': 'prod' }
+  t.equal(await outcome(tagged(prod), tagged({ '9/env': 'dev' })), 'no')
+  t.equal(await outcome(tagged(prod), tagged({ ...prod, '9/team': 'a' })), 'yes')
 })

@@ -34,7 +34,13 @@ function deletedSince(earlier: Sources, later: Sources): Declarations[] {
   const doubt = 'its object is gone from the manifests'
   for (const grant of grantsOf(earlier))
     if (!kept.has(keyOf(grant)))
-      deleted.removals.push({ ...grant, how: 'deletes', condition: grant.condition ?? null, doubt })
+      deleted.removals.push({
+        ...grant,
+        how: 'deletes',
+        only: 'unplanned',
+        condition: grant.condition ?? null,
+        doubt,
+      })
   return deleted.removals.length > 0 ? [deleted] : []
 }
 

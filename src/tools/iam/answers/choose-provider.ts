@@ -51,32 +51,23 @@ export function chooseProvider(
     return { provider: only ?? refuse(`${named ?? own} is no enabled provider of the policy`, facts), doubt }
   }
 
-  const isListed = [...facts.formats].every((format) => format === 'policy-file')
+  const pool = isProjectGiven ? undefined : [...pools].find(isFixedPool)
+  const foreign =
+    pool && `the bindings name the pool ${pool}, and no flag the cluster's project; give --project-id`
+  if (isClusterGiven || [...facts.formats].every((format) => format === 'policy-file'))
+    return { provider: chosen, doubt: foreign }
+
   const sample = { namespace: 'default', name: 'default' }
-  const candidates = isListed ? [] : ordinary.filter((one) => exchange(one, sample).refusal?.by !== 'mapping')
+  const candidates = ordinary.filter((one) => exchange(one, sample).refusal?.by !== 'mapping')
   const [proven, other] = candidates.filter((one) => isForKubernetes(one, facts))
   if (other !== undefined) refuse('several providers could take the tokens of a cluster', facts)
   if (proven !== undefined) return { provider: proven, doubt }
 
-  const mayBe = isClusterGiven ? undefined : candidates[0]
-  if (mayBe !== undefined)
-    return {
-      provider: chosen,
-      doubt: `the cluster's provider may be ${mayBe.name}; give --provider or --cluster-name`,
-    }
-  const ofKubernetes = facts.bindings.find(
-    ({ member }) => member.kind === 'name' && !isFixedPool(member.pool ?? ''),
-  )
-  if (ofKubernetes && !isListed && !isClusterGiven && !doubt)
-    return {
-      provider: chosen,
-      doubt: `${ofKubernetes.from.where} names a pool whose provider is in no source; describe it under "pools" in a policy file, or give --cluster-name`,
-    }
-  const foreign = isProjectGiven ? undefined : [...pools].find(isFixedPool)
-  return {
-    provider: chosen,
-    doubt: foreign
-      ? `the bindings name the pool ${foreign}, and no flag the cluster's project; give --project-id`
-      : doubt,
-  }
+  const unproven =
+    candidates[0] && `the cluster's provider may be ${candidates[0].name}; give --provider or --cluster-name`
+  const stray = facts.bindings.find(({ member }) => member.kind === 'name' && !isFixedPool(member.pool ?? ''))
+  const undescribed =
+    stray &&
+    `${stray.from.where} names a pool whose provider is in no source; describe it under "pools" in a policy file, or give --cluster-name`
+  return { provider: chosen, doubt: unproven ?? doubt ?? undescribed ?? foreign }
 }

@@ -9,7 +9,7 @@ import { KNOWN_PERMISSIONS } from '../model/resource-types.ts'
 import { type Truth, all, any, not } from '../model/truth.ts'
 import type { Access, Acting, WorkloadIdentity } from './access.ts'
 import { conditionText } from './answer-text.ts'
-import { Fingerprints } from './fingerprints.ts'
+import { Fingerprints, readsTags } from './fingerprints.ts'
 import { type Shifts, shiftsBetween } from './shifts.ts'
 import type { Workloads } from './workloads.ts'
 
@@ -57,6 +57,7 @@ function makesUpFor(
   binding: Binding,
   question: Question,
   prints: Fingerprints,
+  hasSameTags: boolean,
 ): Truth {
   if (subject === undefined || token.outcome === 'no') return false
   const granted = Array.from(policy.bindingsFor(subject.keys, question), (theirs) => {
@@ -69,10 +70,11 @@ function makesUpFor(
     if (held === false || theirs.withdrawn !== undefined) return false
     // A grant on one topic cannot replace one on the whole project, unless a condition had narrowed that one.
     const reaches = policy.reaches(theirs, binding.condition ? question : { ...question, inside: undefined })
+    const isSame = !theirs.condition || theirs.condition.expression === binding.condition?.expression
+    const result =
+      (isSame && (hasSameTags || !readsTags(theirs))) || policy.conditionOf(theirs, question, subject)
     // Another condition is in doubt even while it holds, since it may end at another time.
-    const isAsWide = !theirs.condition || theirs.condition.expression === binding.condition?.expression
-    const result = isAsWide || policy.conditionOf(theirs, question, subject)
-    const met = isAsWide || (result !== false && typeof result !== 'object' && MAY)
+    const met = typeof result !== 'object' && all(result, isSame || MAY)
     const isSure = theirs.doubt ?? (prints.isComparable(theirs) || MAY)
     return all(held, reaches, met, isSure, subject.isSelectedBy(theirs.member))
   })
@@ -110,7 +112,14 @@ function missingFrom(one: Side, other: Side, shifts: Shifts): Difference[] {
     const isStillHeld =
       hasTwin && (permission === THE_REST || theirPolicy.holds(binding.role, permission) === true)
     const kept = all(
-      isStillHeld || makesUpFor(other, binding, theirs, prints),
+      isStillHeld ||
+        makesUpFor(
+          other,
+          binding,
+          theirs,
+          prints,
+          isDeepStrictEqual(ours.resource.tags, theirs.resource.tags),
+        ),
       theirToken === '' || theirToken === token || MAY,
       isDeepStrictEqual(before, after) || not(after.truth),
     )

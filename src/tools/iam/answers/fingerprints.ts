@@ -19,6 +19,9 @@ const isUnresolved = (binding: Binding): boolean =>
   binding.role === UNRESOLVED.role ||
   hasStandIn(binding, [binding.member])
 
+export const readsTags = ({ condition }: Rule): boolean =>
+  /\.(?:match|has)Tag/.test(condition?.expression ?? '')
+
 export class Fingerprints {
   /** The kinds of unread thing that may differ between the two sides. */
   readonly #changed = new Set<Unread['kind']>()
@@ -100,8 +103,8 @@ export class Fingerprints {
     return [...members.map(({ text }) => text), needsOriginal ? this.#original(rule) : '']
   }
 
-  #readsChangedTags({ condition }: Rule): boolean {
-    return this.#changed.has('tag') && /\.(?:match|has)Tag/.test(condition?.expression ?? '')
+  #readsChangedTags(rule: Rule): boolean {
+    return this.#changed.has('tag') && readsTags(rule)
   }
 
   #original({ original }: Pick<Rule, 'original'>): string {

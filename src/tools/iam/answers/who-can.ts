@@ -3,7 +3,7 @@ import { groupBy } from '../../../base/core/group-by.ts'
 import { fullName } from '../../../base/core/workload.ts'
 import { FEDERATED, IN_FIXED_POOL } from '../engine/denials.ts'
 import type { Policy, Question } from '../engine/policy.ts'
-import { EVERY_MEMBER, type Subject, keysOf } from '../engine/subject.ts'
+import { type Subject, keysOf } from '../engine/subject.ts'
 import { type Binding, type ShownBinding, showBinding } from '../model/bindings.ts'
 import type { Member } from '../model/members.ts'
 import { accountName } from '../model/resource-names.ts'
@@ -42,13 +42,11 @@ const WAYS_INTO_AN_ACCOUNT = [
 ]
 
 /** Google's own agents, which nobody can impersonate. */
-const GOOGLE_AGENT = /^service-(?:org-|folder-)?\d+@|@(?:cloudservices\.|cloudbuild\.|system\.|gcp-sa-)/
+const GOOGLE_AGENT = /^service-(?:org-|folder-)?\d{8,}@|@(?:cloudservices\.|cloudbuild\.|system\.|gcp-sa-)/
 
 /** The candidates that a binding which could grant the permission may select. `byKey` has them by `Subject.keys`. */
 function selectable<T>(policy: Policy, question: Question, byKey: ReadonlyMap<string, readonly T[]>): Set<T> {
-  const bindings = [...policy.bindingsFor([EVERY_MEMBER], question)].filter(
-    (one) => policy.applies(one, question) !== false,
-  )
+  const bindings = policy.bindingsOfAnyone(question).filter((one) => policy.applies(one, question) !== false)
   return new Set(
     [...new Set(bindings.flatMap(({ member }) => keysOf(member)))].flatMap((key) => byKey.get(key) ?? []),
   )
@@ -145,7 +143,7 @@ export function whoCan(workloads: Workloads, question: Question): Holder[] {
         doubt: isDoubt(truth) ? truth : undefined,
       })
     }
-    for (const binding of policy.bindingsFor([EVERY_MEMBER], asked)) {
+    for (const binding of policy.bindingsOfAnyone(asked)) {
       const applies = policy.applies(binding, asked)
       if (applies === false || binding.member.text.startsWith('deleted:')) continue
       const denials = policy.denialsFor(asSubject(policy, binding.member), asked).map(({ truth }) => truth)

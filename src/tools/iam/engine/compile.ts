@@ -4,10 +4,11 @@ import type { Condition, compileCondition } from '../model/cel/compile.ts'
 import { type Member, parseMember } from '../model/members.ts'
 import { type DeclaredBinding, type DeclaredDenial, Rejected, UNRESOLVED, faultAt } from '../model/model.ts'
 import { type Denial, plainPermission } from './denials.ts'
-import { NEVER_PUBLIC, type Placement, faultOfDenial, faultsOfBinding, isEveryone } from './rejections.ts'
+import { type Placement, faultOfDenial, faultsOfBinding, isEveryone } from './rejections.ts'
 
 type Declared = DeclaredBinding | DeclaredDenial
 
+const NEVER_PUBLIC = 'the bucket has public access prevention'
 // Google's limit.
 const MAX_LOGIC_OPERATORS = 12
 

@@ -66,6 +66,8 @@ export class Policy {
   readonly roles: RoleCatalog
   /** By the keys of their member, and then by the family of their resource. */
   readonly #bindings = new Map<string, ReadonlyMap<string, readonly Binding[]>>()
+  /** By a permission that their role may have, and then likewise. */
+  readonly #byPermission = new Map<string, ReadonlyMap<string, readonly Binding[]>>()
   readonly #byKey: ReadonlyMap<string, readonly Binding[]>
   readonly #denials: ReadonlyMap<string, readonly Denial[]>
   readonly #emails = new Set<string>()
@@ -215,6 +217,18 @@ export class Policy {
   /** The bindings under these keys that are near enough to have a say in the question. */
   bindingsFor(keys: readonly string[], question: Question): Iterable<Binding> {
     return this.bindingsUnder(keys, familiesOf(question))
+  }
+
+  /** Those that are near enough, and whose role may have the permission. */
+  bindingsOfAnyone(question: Question): Binding[] {
+    const { permission } = question
+    const byFamily =
+      this.#byPermission.get(permission) ??
+      groupBy(this.facts.bindings, ({ role, resource }) =>
+        this.holds(role, permission) === false ? [] : [familyOf(resource)],
+      )
+    this.#byPermission.set(permission, byFamily)
+    return (familiesOf(question) ?? [...byFamily.keys()]).flatMap((family) => byFamily.get(family) ?? [])
   }
 
   /** On resources of these families, or of any. */

@@ -15,8 +15,6 @@ import { latestOf } from './denials.ts'
 
 const MAX_MEMBERS = 1500
 
-export const NEVER_PUBLIC = 'the bucket has public access prevention'
-
 export const isEveryone = (member: string): boolean =>
   member === 'allUsers' || member === 'allAuthenticatedUsers'
 
@@ -55,16 +53,14 @@ export function faultsOfBinding(
   binding: DeclaredBinding,
   placement: Placement,
 ): Record<string, string | false | undefined> {
-  const { resource, role, members, condition, planned } = binding
+  const { resource, role, members, condition } = binding
   const everyone = members.find(isEveryone)
   const unconditional = BASIC_ROLES.includes(role)
     ? role
     : (everyone ?? (placement.hasAcls(resource) && 'a bucket without uniform access'))
-  const becomesPublic = everyone && planned === 'written' && placement.isNeverPublic(resource)
   return {
     condition: condition && unconditional && `Google takes no condition on ${unconditional}`,
     role: faultOfRole(binding, placement.hierarchy),
-    members: becomesPublic && `Google takes no ${everyone}: ${NEVER_PUBLIC}`,
   }
 }
 

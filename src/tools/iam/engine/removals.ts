@@ -99,7 +99,7 @@ export class Removals {
   #removes(removal: Removal, grant: Grant, member: string, shorter: readonly string[]): Truth {
     const { how, resource, role, condition, doubt, from } = removal
     if (removal.service && grant.service && removal.service !== grant.service) return false
-    if (removal.isOnNew && grant.planned !== 'written') return false
+    if (removal.only && removal.only !== (grant.planned ?? 'unplanned')) return false
     if (how === 'owned' && grant.from && !grant.presumed) return false
     if (from === grant.from || (how === 'recreates' && grant.planned === 'written')) return false
     if (this.#declared.get(from)?.has(grantKey({ ...grant, resource: resource ?? grant.resource }, member)))

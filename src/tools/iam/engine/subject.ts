@@ -23,15 +23,12 @@ interface Surroundings {
 
 const withoutNumber = (text: string): string => text.replace(/(?<=\/projects\/)\d+/, '')
 
-export const EVERY_MEMBER = '~all'
-
 /** The keys that a binding to this member is filed under: its text, and what it has in common with others. */
 export const keysOf = ({ text, kind, namespace, name }: Member): string[] => [
   withoutNumber(text),
   ...(name ? [`~name ${name}`] : []),
   ...(namespace ? [`~namespace ${namespace}`] : []),
   `~kind ${kind}`,
-  EVERY_MEMBER,
 ]
 
 /** A principal, or a caller without a token, as a policy sees it. */

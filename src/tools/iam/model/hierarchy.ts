@@ -69,25 +69,7 @@ export class Hierarchy {
     this.#ensure(`projects/${own.projectId}`)
 
     for (const resource of this.#listed.values()) resource.parent = this.#nearestContainer(resource.name)
-    const inPlan = listed.filter(({ entry }) => entry.planned)
-    const planned = new Set(inPlan.map(({ resource }) => resource))
-    const placedByPlan = new Set(
-      inPlan.flatMap(({ entry, resource }) => (entry.parent === undefined ? [] : resource)),
-    )
-    for (const { entry, resource } of listed) {
-      const { parent, ancestors, unusable } = entry
-      if (entry.planned || !planned.has(resource)) resource.unusable ??= unusable
-      if (parent && (entry.planned || !placedByPlan.has(resource)))
-        blameEntry(entry, 'parent', () => this.#setParent(resource, parent))
-      if (ancestors !== undefined)
-        resource.ancestors = ancestors.map((name) => this.#ensure(this.nameOf(name)))
-    }
-    // What a plan moves no longer lies in what an export lists above it.
-    for (const resource of this.#listed.values()) {
-      const chain = [resource, ...resource.ancestors]
-      const moved = chain.findIndex((one, at) => placedByPlan.has(one) && one.parent !== chain[at + 1])
-      if (moved >= 0) resource.ancestors = resource.ancestors.slice(0, moved)
-    }
+    this.#place(listed)
     for (const { entry, resource } of listed) {
       if (parentsOf(resource).length > MAX_DEPTH)
         throw faultAt(entry.from.at('parent'), `the parents form a circle, or are more than ${MAX_DEPTH}`)
@@ -160,6 +142,31 @@ export class Hierarchy {
         )
       })
     )
+  }
+
+  /** What a plan says of a resource outranks other sources, which show it as it was. */
+  #place(listed: readonly { entry: DeclaredResource; resource: ListedResource }[]): void {
+    const inPlan = <K extends keyof DeclaredResource>(fact: K): Map<ListedResource, DeclaredResource[K]> =>
+      new Map(
+        listed.flatMap(({ entry, resource }) =>
+          entry.planned && entry[fact] !== undefined ? [[resource, entry[fact]]] : [],
+        ),
+      )
+    const [parents, states] = [inPlan('parent'), inPlan('unusable')]
+    for (const { entry, resource } of listed) {
+      const { parent, ancestors, unusable, planned, handWritten } = entry
+      if (unusable && (planned || !states.has(resource))) resource.unusable ??= unusable
+      if (parent && (planned || !parents.has(resource) || (handWritten && parents.get(resource) === null)))
+        blameEntry(entry, 'parent', () => this.#setParent(resource, parent))
+      if (ancestors !== undefined)
+        resource.ancestors = ancestors.map((name) => this.#ensure(this.nameOf(name)))
+    }
+    // What a plan moves no longer lies in what an export lists above it.
+    for (const resource of this.#listed.values()) {
+      const chain = [resource, ...resource.ancestors]
+      const moved = chain.findIndex((one, at) => parents.has(one) && one.parent !== chain[at + 1])
+      if (moved >= 0) resource.ancestors = resource.ancestors.slice(0, moved)
+    }
   }
 
   #number(id: string, number: string): void {

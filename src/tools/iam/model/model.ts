@@ -42,8 +42,11 @@ export interface DeclaredResource {
   /** The unique ID of a service account or a DNS zone, by which an export names it. */
   readonly uniqueId?: string | undefined
   readonly tags?: Readonly<Record<string, string>> | null | undefined
-  /** Why it is of no use: it is disabled, or about to be deleted. A service account then gets no tokens. */
-  readonly unusable?: string | undefined
+  /**
+   * Why it is of no use: it is disabled, or about to be deleted. A service account then gets no tokens.
+   * False if its source says that it is enabled.
+   */
+  readonly unusable?: string | false | undefined
   /** Whether a bucket has uniform bucket-level access, if its source tells. */
   readonly uniformAccess?: Truth | undefined
   /** Whether a bucket has public access prevention enforced, if its source tells. */
@@ -52,6 +55,8 @@ export interface DeclaredResource {
   readonly showsPolicy?: boolean | undefined
   /** Whether this is what a plan makes of it, which outranks what other sources say. */
   readonly planned?: boolean | undefined
+  /** Whether a policy file lists it. That settles a parent which a plan does not show. */
+  readonly handWritten?: boolean | undefined
   /** Whether its source marks a part of its name as secret. */
   readonly sensitive?: boolean | undefined
   readonly from: Citation
@@ -116,8 +121,8 @@ export interface Removal extends Pick<DeclaredBinding, 'followed' | 'service'> {
   readonly resource?: string | undefined
   readonly role?: string | undefined
   readonly member?: string | undefined
-  /** Whether its resource is a new one, which has only the bindings that the plan writes. */
-  readonly isOnNew?: boolean | undefined
+  /** It matches only bindings that a plan writes, as on a new resource; or only those that no plan has. */
+  readonly only?: 'written' | 'unplanned' | undefined
   /** Null matches only bindings without a condition. */
   readonly condition?: ConditionText | null | undefined
   readonly doubt?: string | undefined

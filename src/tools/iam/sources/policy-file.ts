@@ -99,7 +99,13 @@ export function readPolicyFile(
       for (const [index, { name: text, policy, ...facts }] of resources.entries()) {
         const from = document.at('resources', index)
         const name = listOnce(text, from.at('name'))
-        read.resources.push({ name, ...facts, showsPolicy: policy?.etag !== undefined, from })
+        read.resources.push({
+          name,
+          ...facts,
+          handWritten: true,
+          showsPolicy: policy?.etag !== undefined,
+          from,
+        })
         if (policy) readBindings(read, name, policy, from.at('policy'))
       }
       for (const [index, pool] of pools.entries())

@@ -123,8 +123,9 @@ function readResource(from: SourcePosition, objects: Objects, name: string): voi
     read.unread.push({ kind: 'parent', original: [nameOf(from), spec.at('folderRef').value] })
   if (!isResourceName(name)) return
   if (parent) read.resources.push({ name: parent, from })
-  const isNeverPublic = spec.at('publicAccessPrevention').value === 'enforced' || undefined
-  const unusable = spec.at('disabled').value === true ? 'is disabled' : undefined
+  const [prevention, disabled] = [spec.at('publicAccessPrevention').text(), spec.at('disabled').value]
+  const isNeverPublic = prevention === undefined ? undefined : prevention === 'enforced'
+  const unusable = typeof disabled === 'boolean' ? disabled && 'is disabled' : undefined
   read.resources.push({ name, parent, unusable, isNeverPublic, planned: true, from })
   if (uniformAccess !== undefined)
     read.resources.push({ name, uniformAccess, planned: !isDoubt(uniformAccess), from })

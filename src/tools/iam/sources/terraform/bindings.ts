@@ -108,12 +108,15 @@ export function readBindings(into: Declarations, instance: Instance, names: Name
     }
     // Deleting or replacing a `_binding` or a `_policy` also takes the members that others have added.
     if (!['binding', 'policy'].includes(form) || (planned === 'deleted' && !startsOrEnds)) continue
-    const only = form === 'binding' && { role: bindings[0]?.role, condition: bindings[0]?.condition ?? null }
+    const ofRole = form === 'binding' && {
+      role: bindings[0]?.role,
+      condition: bindings[0]?.condition ?? null,
+    }
     if (kind)
       into.removals.push({
         ...common,
-        ...only,
-        isOnNew: targets.some(isUnresolvedName) && names.isOnNew(instance, kind),
+        ...ofRole,
+        only: targets.some(isUnresolvedName) && names.isOnNew(instance, kind) ? 'written' : undefined,
         how: planned === 'deleted' ? 'deletes' : planned ? 'owns' : 'owned',
       })
   }

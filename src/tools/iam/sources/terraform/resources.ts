@@ -90,11 +90,10 @@ export function readResource(into: Declarations, instance: Instance, names: Name
   if (planned === 'deleted' && !isDestroyed) return
   // A bucket that is only looked up may be in any project.
   const given = isData && isBucket ? undefined : parentOf(instance, names)
-  const mayMove =
-    planned === 'written' && ['google_project', 'google_folder', 'google_storage_bucket'].includes(type)
+  const mayMove = planned === 'written' && (type === 'google_project' || type === 'google_folder')
   const parent = given !== undefined && isResourceName(given) ? given : mayMove ? null : undefined
   const isOff = isDestroyed || instance.values.disabled === true
-  const unusable = isOff ? `is ${isDestroyed ? 'deleted' : 'disabled'} by ${from.where}` : undefined
+  const unusable = isOff && `is ${isDestroyed ? 'deleted' : 'disabled'} by ${from.where}`
   // A data source that waits for the apply shows nothing of the bucket.
   const showsBucket = isBucket && !(isData && isMarked(instance.unknown, 'uniform_bucket_level_access'))
   const uniformAccess = showsBucket ? uniformAccessOf(instance, names) : undefined
