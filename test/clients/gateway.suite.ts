@@ -23,6 +23,8 @@ const gcloudEnv = { ...GCLOUD_ENV, PATH: `${process.env.PATH}:${dirname(GCLOUD)}
 const policyFlags = Object.fromEntries(
   Object.entries({
     link: LINK,
+    // Without its grant, nothing else would mention the bucket, and podmint could not tell.
+    bucket: { resources: [{ name: 'projects/_/buckets/reports' }] },
     ...Object.fromEntries(Object.entries(STEPS).map(([step, [, , grant]]) => [step, { resources: [grant] }])),
   }).map(([name, policy]) => [name, `--policy=${files.save(policy, `${name}.yaml`)}`]),
 )
