@@ -46,7 +46,8 @@ async function fixFor(
   subject: V1Pod | undefined,
 ): Promise<string> {
   const settings = daemon.spec?.containers[0]
-  const setup = await restoreProvider(api, settings)
+  if (code === 'sts-provider-unknown' || code === 'sts-token-rejected')
+    return (await restoreProvider(api, settings)) ?? fix ?? logOf(daemon)
   const commands: Record<string, string | undefined> = {
     revoked: `podmint revoke ${subject?.metadata?.namespace}/${subject?.spec?.serviceAccountName} --undo`,
     'token-request-forbidden': restoreRbac(daemon),
@@ -54,8 +55,6 @@ async function fixFor(
     'token-request-policy':
       "make the daemon's settings and the chart's admission policy agree: finish the upgrade, or helm rollback",
     'sts-key-unknown': uploadKeys(settings),
-    'sts-provider-unknown': setup,
-    'sts-token-rejected': setup,
   }
   return commands[code] ?? fix ?? logOf(daemon)
 }

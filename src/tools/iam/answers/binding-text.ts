@@ -5,9 +5,9 @@ import * as hcl from '../../common/hcl.ts'
 import {
   FULL_NAME_ARGUMENTS,
   type ResourceKind,
-  argumentsOf,
   instanceServiceOf,
   kindsOf,
+  lastArgumentOf,
 } from '../model/resource-kinds.ts'
 import { containersOf } from '../model/resource-names.ts'
 
@@ -45,7 +45,7 @@ export function holderFor({ resource, role }: NewBinding, suits = (_kind: Resour
 export function asTerraform(binding: NewBinding): string {
   const { role, member } = binding
   const { name, kind, values } = holderFor(binding)
-  const last = argumentsOf(kind.pattern).at(-1) ?? ''
+  const last = lastArgumentOf(kind.pattern)
   // The provider wants the slash that ends a folder's name.
   if (last === 'managed_folder') values[last] += '/'
   const takesFullName = FULL_NAME_ARGUMENTS.includes(last)

@@ -4,7 +4,7 @@ import type { Denial } from '../engine/denials.ts'
 import type { Facts } from '../engine/policy.ts'
 import type { Binding } from '../model/bindings.ts'
 import type { Member } from '../model/members.ts'
-import { HIDDEN, UNRESOLVED, type Unread } from '../model/model.ts'
+import { HIDDEN, UNRESOLVED, type Unread, isUnresolvedPart } from '../model/model.ts'
 import { isPermission } from '../model/permission.ts'
 import { isFolderOrOrganization, isUnresolvedName } from '../model/resource-names.ts'
 import type { Access, Acting } from './access.ts'
@@ -12,7 +12,7 @@ import type { Access, Acting } from './access.ts'
 type Rule = Pick<Denial, 'condition' | 'original'>
 
 const hasStandIn = ({ condition }: Rule, members: readonly Member[]): boolean =>
-  members.some(({ text }) => text.startsWith('(unresolved')) || condition?.expression === UNRESOLVED.condition
+  members.some(({ text }) => isUnresolvedPart(text)) || condition?.expression === UNRESOLVED.condition
 
 const isUnresolved = (binding: Binding): boolean =>
   isUnresolvedName(binding.resource) ||

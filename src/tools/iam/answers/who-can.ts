@@ -6,6 +6,7 @@ import type { Policy, Question } from '../engine/policy.ts'
 import { type Subject, keysOf } from '../engine/subject.ts'
 import { type Binding, type ShownBinding, showBinding } from '../model/bindings.ts'
 import type { Member } from '../model/members.ts'
+import { isUnresolvedPart } from '../model/model.ts'
 import { accountName } from '../model/resource-names.ts'
 import { type Truth, all, any, isDoubt, not } from '../model/truth.ts'
 import { type Access, GET_TOKEN } from './access.ts'
@@ -147,7 +148,7 @@ export function whoCan(workloads: Workloads, question: Question): Holder[] {
       const applies = policy.applies(binding, asked)
       if (applies === false || binding.member.text.startsWith('deleted:')) continue
       const denials = policy.denialsFor(asSubject(policy, binding.member), asked).map(({ truth }) => truth)
-      const isShown = !binding.member.text.startsWith('(unresolved') || 'the sources do not show its member'
+      const isShown = !isUnresolvedPart(binding.member.text) || 'the sources do not show its member'
       add('member', showBinding(binding).member, binding, applies, isShown, not(any(denials)))
     }
     for (const actor of selectable(policy, asked, actors)) {

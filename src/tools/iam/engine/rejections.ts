@@ -9,7 +9,7 @@ import {
   UNRESOLVED,
   faultAt,
 } from '../model/model.ts'
-import { isInBucket, isUnresolvedName } from '../model/resource-names.ts'
+import { bucketOf, isInBucket, isUnresolvedName } from '../model/resource-names.ts'
 import { BASIC_ROLES, isRoleName } from '../model/roles.ts'
 import { latestOf } from './denials.ts'
 
@@ -33,7 +33,7 @@ export function placementOf(resources: readonly DeclaredResource[], hierarchy: H
   return {
     hierarchy,
     hasAcls: (resource) => withAcls.has(resource),
-    isNeverPublic: (resource) => neverPublic.has(resource.split('/', 4).join('/')),
+    isNeverPublic: (resource) => neverPublic.has(bucketOf(resource)),
   }
 }
 

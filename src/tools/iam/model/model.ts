@@ -80,6 +80,10 @@ export const UNRESOLVED = {
   otherResource: '(a kind of resource that podmint does not know)',
 } as const
 
+/** Whether a role, a member or a condition is such a stand-in, and so may be anything. */
+export const isUnresolvedPart = (part: string | undefined): boolean =>
+  part?.startsWith('(unresolved') ?? false
+
 /** In place of an `original` that the source does not show either, as a plan does not show an expression. */
 export const HIDDEN = Symbol('hidden')
 

@@ -52,6 +52,12 @@ export const instanceServiceOf = (type: string): string | undefined =>
 /** The argument names in a pattern, in order. */
 export const argumentsOf = (pattern: string): string[] => Array.from(pattern.matchAll(/(?<=\{)\w+/g), String)
 
+/** The argument that gives the last part of the name. */
+export const lastArgumentOf = (pattern: string): string => argumentsOf(pattern).at(-1) ?? ''
+
+/** The name of a resource of which only the kind is known. */
+export const shapeOf = (pattern: string): string => pattern.replace(/\{\w+\}/g, '*')
+
 /** The arguments of Terraform's bindings that take a resource's whole name, and not its last part. */
 export const FULL_NAME_ARGUMENTS = ['service_account_id', 'key_ring_id', 'crypto_key_id', 'folder']
 

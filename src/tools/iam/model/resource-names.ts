@@ -16,6 +16,8 @@ export const isFolderOrOrganization = (name: string): boolean =>
   /^(?:folders|organizations)\/[^/]+$/.test(name)
 export const isContainer = (name: string): boolean => isProjectName(name) || isFolderOrOrganization(name)
 export const isInBucket = (name: string): boolean => name.startsWith('projects/_/buckets/')
+/** Takes the name of a bucket, or of something in one. */
+export const bucketOf = (name: string): string => name.split('/', 4).join('/')
 
 /** A source writes `*` for each part of a name that it does not know. */
 export const isUnresolvedName = (name: string): boolean => name.includes('*') || name.startsWith('(')

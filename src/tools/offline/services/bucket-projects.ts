@@ -1,4 +1,5 @@
 import { LRUCache } from 'lru-cache'
+import { bucketOf } from '../../iam/model/resource-names.ts'
 import type { World } from '../../iam/model/world.ts'
 
 /** The project of each bucket that was created through the gateway, since a bucket's name does not say it. */
@@ -12,8 +13,7 @@ export class BucketProjects {
 
   /** The same world, in which a project's grants reach these buckets and their objects. */
   addTo(world: World): World {
-    const projectOf = (resource: string): string | undefined =>
-      this.#projects.get(resource.split('/', 4).join('/'))
+    const projectOf = (resource: string): string | undefined => this.#projects.get(bucketOf(resource))
     return {
       ...world,
       decide: (principal, permission, resource) =>

@@ -2,7 +2,7 @@
 import * as z from 'zod'
 import type { SourcePosition } from '../../../../base/io/source-position.ts'
 import { Declarations, UNRESOLVED } from '../../model/model.ts'
-import { RESOURCE_KINDS } from '../../model/resource-kinds.ts'
+import { RESOURCE_KINDS, shapeOf } from '../../model/resource-kinds.ts'
 import { isUnresolvedName } from '../../model/resource-names.ts'
 import { closed } from '../../model/schema.ts'
 
@@ -85,7 +85,7 @@ export class Objects {
   resourceAt(referrer: SourcePosition, ref: Reference): string {
     const { kind = '', name, external } = ref
     const { pattern } = RESOURCE_KINDS.find(({ configConnector }) => configConnector === kind) ?? {}
-    const unresolved = pattern?.replace(/\{\w+\}/g, '*') ?? UNRESOLVED.otherResource
+    const unresolved = pattern === undefined ? UNRESOLVED.otherResource : shapeOf(pattern)
     if (external) {
       const whole = /(?:^|\.com\/)((?:projects|folders|organizations)\/.+)/.exec(external)?.[1]
       if (whole !== undefined) return whole

@@ -98,8 +98,10 @@ function uniformAccessOf(spec: SourcePosition): Truth {
 
 /** Null if it is a folder whose number no file gives. */
 function parentOf(object: SourcePosition, objects: Objects, name: string): string | null | undefined {
-  const project = `projects/${objects.projectOf(object)}`
-  if (isInBucket(name)) return isResourceName(project) ? project : undefined
+  if (isInBucket(name)) {
+    const project = `projects/${objects.projectOf(object)}`
+    return isResourceName(project) ? project : undefined
+  }
   const container = isContainer(name) ? objects.containerOf(object) : undefined
   return container === undefined || isResourceName(container) ? container : null
 }

@@ -1,11 +1,11 @@
 // `google_*_iam_member`, `_iam_binding` and `_iam_policy`, and the other resources that grant.
 import { parseJsonObject } from '../../../../base/io/streams.ts'
-import { type Declarations, type DeclaredBinding, UNRESOLVED } from '../../model/model.ts'
+import { type Declarations, type DeclaredBinding, UNRESOLVED, isUnresolvedPart } from '../../model/model.ts'
 import {
   FULL_NAME_ARGUMENTS,
   type ResourceKind,
-  argumentsOf,
   instanceServiceOf,
+  lastArgumentOf,
 } from '../../model/resource-kinds.ts'
 import { isResourceName, isUnresolvedName } from '../../model/resource-names.ts'
 import {
@@ -70,7 +70,7 @@ function bindingsIn(instance: Instance, form: string, names: Names, resource: st
 
 /** How to write the binding so that a plan shows its resource. */
 function hintFor({ pattern, nameArgument = 'name' }: ResourceKind): string {
-  const argument = argumentsOf(pattern).at(-1) ?? ''
+  const argument = lastArgumentOf(pattern)
   const own = `\${RESOURCE.${nameArgument}}`
   const whole = pattern.replace(/\{\w+\}$/, '\0').replace(/\{(\w+)\}/g, (_, key: string) => key.toUpperCase())
   const value = FULL_NAME_ARGUMENTS.includes(argument) ? whole.replace('\0', () => own) : own
@@ -91,18 +91,16 @@ export function readBindings(into: Declarations, instance: Instance, names: Name
   let isResolved = isPlaced
   for (const resource of targets) {
     const bindings = bindingsIn(instance, form, names, resource)
-    const { sawSensitive: sensitive, followed } = names
-    const common = { resource, service: instanceServiceOf(type), doubt, followed, from }
-    if (!isUnresolvedName(resource)) into.resources.push({ name: resource, sensitive, from })
+    const provenance = names.provenanceOf(instance)
+    const common = { resource, service: instanceServiceOf(type), doubt, followed: names.followed, from }
+    if (!isUnresolvedName(resource))
+      into.resources.push({ name: resource, sensitive: provenance.sensitive, from })
     for (const { role, members: given, condition } of bindings) {
       const members =
         type === 'google_bigquery_dataset' ? given.map((one) => datasetMember(one, resource)) : given
       // An authorized view or routine names no member.
-      isResolved &&=
-        members.length === 0 ||
-        ![role, ...members, condition?.expression].some((part) => part?.startsWith('(unresolved'))
-      if (form !== 'member_remove')
-        into.bindings.push({ ...common, ...names.provenanceOf(instance), role, members, condition })
+      isResolved &&= members.length === 0 || ![role, ...members, condition?.expression].some(isUnresolvedPart)
+      if (form !== 'member_remove') into.bindings.push({ ...common, ...provenance, role, members, condition })
       else if (planned !== 'deleted')
         for (const member of members) into.removals.push({ ...common, how: 'deletes', role, member })
     }

@@ -1,6 +1,12 @@
 // Works out the names that a plan shows as "known after apply", where the plan holds enough to be sure.
 import { HIDDEN, UNRESOLVED } from '../../model/model.ts'
-import { RESOURCE_KINDS, type ResourceKind, argumentsOf } from '../../model/resource-kinds.ts'
+import {
+  RESOURCE_KINDS,
+  type ResourceKind,
+  argumentsOf,
+  lastArgumentOf,
+  shapeOf,
+} from '../../model/resource-kinds.ts'
 import { type Instance, type TerraformOutput, dig, isMarked } from './instances.ts'
 import { type Origins, originsOf } from './references.ts'
 import { NOT_SHOWN, type Provenance, textIn } from '../google-objects.ts'
@@ -18,7 +24,6 @@ const isAgent = ({ type }: Instance): boolean =>
     type,
   )
 
-const shapeOf = (pattern: string): string => pattern.replace(/\{\w+\}/g, '*')
 const hasShape = (type: string, pattern: string): boolean =>
   shapeOf(kindOfType(type)?.pattern ?? '') === shapeOf(pattern)
 // A chain of resources that name each other is a few long, unless the file was made up.
@@ -109,12 +114,12 @@ export class Names {
 
   /** The names that the resource of a binding may have: one as a rule, and with `*` for each part that is not known. */
   targetsOf(binding: Instance, { pattern }: ResourceKind): string[] {
-    return this.#fill(binding, pattern, argumentsOf(pattern).at(-1) ?? '')
+    return this.#fill(binding, pattern, lastArgumentOf(pattern))
   }
 
   /** Whether a binding can only be on a resource that the plan creates, whatever its name turns out to be. */
   isOnNew(binding: Instance, { pattern }: ResourceKind): boolean {
-    const argument = argumentsOf(pattern).at(-1) ?? ''
+    const argument = lastArgumentOf(pattern)
     const isNew = ({ type, startsOrEnds }: Instance): boolean => startsOrEnds && hasShape(type, pattern)
     return isMarked(binding.unknown, argument) && this.origins(binding, argument, isNew) !== undefined
   }
